@@ -1,0 +1,20 @@
+"""Multi-drone reinforcement-learning tasks and compiled learners in JAX."""
+
+from jaxswarm.checks import InputError
+from jaxswarm.envs.autoreset import AutoReset
+from jaxswarm.envs.contract import Env, Features, Metric, Policy, TimeStep
+from jaxswarm.envs.registry import make, register
+from jaxswarm.evaluation.episodes import evaluate
+
+__all__ = [
+    "AutoReset",
+    "Env",
+    "Features",
+    "InputError",
+    "Metric",
+    "Policy",
+    "TimeStep",
+    "evaluate",
+    "make",
+    "register",
+]

@@ -1,0 +1,85 @@
+"""Many worlds at once, each starting anew when its episode ends."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jaxswarm.envs.contract import Env, TimeStep, static
+
+Tree = TypeVar("Tree")
+
+# Sparse work is done for this share of the worlds at a time: about what ends in one step.
+SPARSE_SHARE = 1 / 32
+
+
+def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
+    """`where` over pytrees whose leaves start with the axes of `flag`."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(flag.reshape(flag.shape + (1,) * (a.ndim - flag.ndim)), a, b)
+
+    return jax.tree.map(pick, if_true, if_false)
+
+
+def replace_where(flag: Array, compute: Callable[[Array], Tree], tree: Tree) -> Tree:
+    """Replaces the rows of `tree` where `flag`, bool[env], is set by `compute(rows)`.
+
+    Under `vmap` a condition pays for both branches in every world. This gathers the flagged
+    rows in small groups instead, so the cost follows their number, and is nothing for none.
+    """
+    num_rows = len(flag)
+    group = min(num_rows, max(4, int(num_rows * SPARSE_SHARE)))
+
+    def serve(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
+        waiting, tree = carry
+        (rows,) = jnp.nonzero(waiting, size=group, fill_value=num_rows)
+        fresh = compute(jnp.minimum(rows, num_rows - 1))
+        tree = jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), tree, fresh)
+        return waiting.at[rows].set(False, mode="drop"), tree
+
+    return jax.lax.while_loop(lambda carry: carry[0].any(), serve, (flag, tree))[1]
+
+
+class Worlds(struct.PyTreeNode):
+    """Unfinished episodes, [env, ...], with what their next action and its shaping need."""
+
+    state: Any
+    obs: Any
+    action_mask: Array  # bool[env, agent, action]
+    potential: Array  # float32[env, agent]
+
+    @classmethod
+    def of(cls, state: Any, ts: TimeStep) -> "Worlds":
+        return cls(state, ts.obs, ts.action_mask, ts.potential)
+
+
+class AutoReset(struct.PyTreeNode):
+    """Steps `num_envs` worlds of a task, and draws a new start for each one that finishes."""
+
+    env: Env
+    num_envs: int = static()
+
+    def reset(self, key: Array) -> Worlds:
+        return self._starts(key, jnp.arange(self.num_envs))
+
+    def step(self, key: Array, worlds: Worlds, action: Array) -> tuple[Worlds, Worlds, TimeStep]:
+        """Applies `action`, int32[env, agent].
+
+        Returns the worlds to act in next, the worlds as the step left them, and the step's
+        report. The last two hold the final state and observation of an episode that ended.
+        """
+        step_key, reset_key = jax.random.split(key)
+        step_keys = jax.random.split(step_key, self.num_envs)
+        state, ts = jax.vmap(self.env.step)(step_keys, worlds.state, action)
+        stepped = Worlds.of(state, ts)
+        if self.env.cheap_reset:
+            return select(ts.done, self.reset(reset_key), stepped), stepped, ts
+        worlds = replace_where(ts.done, lambda rows: self._starts(reset_key, rows), stepped)
+        return worlds, stepped, ts
+
+    def _starts(self, key: Array, rows: Array) -> Worlds:
+        return jax.vmap(lambda row: Worlds.of(*self.env.reset(jax.random.fold_in(key, row))))(rows)

@@ -1,0 +1,184 @@
+"""What every task offers, and all that learners, planners and evaluation may rely on.
+
+Everything here describes one world. Callers add `vmap` and `scan`, and keep the axis order
+[time, env, agent, ...].
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+# What becomes of an agent's stream of values after a step (`TimeStep.stream`).
+GOES_ON = 0
+BOOTSTRAPS = 1  # Cut short by something that is not the agent's doing: estimate the rest.
+ENDS = 2  # Nothing follows: the rest is worth 0.
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def static(**options: Any) -> Any:
+    """A dataclass field that is not a pytree leaf. Changing its value recompiles."""
+    return struct.field(pytree_node=False, **options)
+
+
+def compiled(function: F) -> F:
+    """`jax.jit` that keeps the signature, so that a bare call in a notebook is fast too."""
+    return cast(F, jax.jit(function))
+
+
+class TimeStep(struct.PyTreeNode):
+    """What `reset` and `step` report. Where one controller decides, every agent's entry of
+    `reward`, `terms`, `potential` and `stream` is the team's.
+
+    `acted` and `stream` together tell a learner what the step was to each agent:
+
+    | acted | stream     | example                       | meaning                             |
+    |-------|------------|-------------------------------|-------------------------------------|
+    | true  | any        |                               | an ordinary step                    |
+    | false | GOES_ON    | a dead charger                | a step of value, but no decision    |
+    | false | BOOTSTRAPS | a fault, a wreck, padding     | no step: the last one bootstraps    |
+    | false | ENDS       | a teammate found it first     | no decision, but a last reward      |
+    """
+
+    obs: Any  # A compact pytree. Encoders expand it.
+    action_mask: Array  # bool[agent, action]; true = allowed
+    reward: Array  # float32[agent]; the task's own, unshaped
+    terms: dict[str, Array]  # float32[agent] each; unweighted, for a recipe to weigh
+    potential: Array  # float32[agent]; Φ of the new state, for the learner to shape with
+    acted: Array  # bool[agent]; whether the action took effect
+    stream: Array  # int8[agent]; GOES_ON, BOOTSTRAPS or ENDS
+    terminated: Array  # bool[]
+    truncated: Array  # bool[]; never together with `terminated`
+    metrics: dict[str, Array]  # float32[] each; finite; of the episode so far
+
+    @property
+    def done(self) -> Array:
+        return self.terminated | self.truncated
+
+
+def shared_stream(terminated: Array, truncated: Array, num_agents: int) -> Array:
+    """int8[agent]: the streams of agents that all last as long as the episode."""
+    stream = jnp.where(terminated, ENDS, jnp.where(truncated, BOOTSTRAPS, GOES_ON))
+    return jnp.full(num_agents, stream, jnp.int8)
+
+
+class Features(struct.PyTreeNode):
+    """What an encoder makes of an observation: float32 of order 1, ready for a network.
+
+    A `row` axis has one entry per agent, or a single one that a controller's agents share.
+    """
+
+    vector: Array  # [row, feature]
+    entities: Array | None = None  # [row, entity, feature]; a set, in any order
+    entity_mask: Array | None = None  # bool[row, entity]; true = present
+    pairs: Array | None = None  # [agent, entity, feature]; where action e picks entity e
+    bearings: Array | None = None  # [agent, entity, action]; how well a move heads for it
+    planes: Array | None = None  # [row, height, width, channel]
+    local_planes: Array | None = None  # [row, height, width, channel]; centred on the agent
+    # int32[agent, action]: which network output scores each action, if the view is mirrored.
+    action_order: Array | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Metric:
+    """How to summarise one entry of `TimeStep.metrics` over episodes."""
+
+    binary: bool = False  # 0 or 1 per episode, so a Wilson interval applies
+    defined_by: str | None = None  # the binary metric that must be 1 for this one to count
+    shown: bool = True  # whether tables have a column for it; JSON always has it
+
+
+class Policy(struct.PyTreeNode):
+    """Chooses actions. A pytree, so that new weights need no new compilation."""
+
+    # If true, `act` gets the task's state in place of `obs`: planners and marked baselines.
+    reads_state: ClassVar[bool] = False
+
+    def init(self, key: Array) -> Any:
+        """The memory at the start of an episode."""
+        return ()
+
+    def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
+        """The new memory and the action, int32[agent]."""
+        raise NotImplementedError
+
+
+class Env(struct.PyTreeNode):
+    """A task with its settings. Fields that fix shapes are `static`; the rest are leaves.
+
+    `reset` and `step` are pure and agree in structure, shape and dtype. Every episode ends.
+    A finished one is absorbing: its state, flags and metrics stay, and it pays nothing.
+    """
+
+    name: ClassVar[str]
+    # True: one controller decides, and values are the team's. False: each agent has its own.
+    centralised: ClassVar[bool]
+    metrics: ClassVar[Mapping[str, Metric]]  # The first is the headline.
+    encoders: ClassVar[Mapping[str, Callable[[Any, Any], Features]]]  # The first is the default.
+    baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]]  # Scripts, cheap to evaluate.
+    # True where drawing a start for every world costs less than picking out the finished ones.
+    cheap_reset: ClassVar[bool] = False
+
+    @classmethod
+    def create(cls) -> Self:
+        """Checks the keywords of `make` and builds the task."""
+        return cls()
+
+    def settings(self) -> dict[str, Any]:
+        """Plain values with which `make` rebuilds this task, whatever files have moved."""
+        return {name: _plain(getattr(self, name)) for name in keywords(type(self))}
+
+    @property
+    def num_agents(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def num_actions(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def discount(self) -> float | Array:
+        """The γ of learners and planners, unless a recipe sets its own."""
+        raise NotImplementedError
+
+    def reset(self, key: Array) -> tuple[Any, TimeStep]:
+        raise NotImplementedError
+
+    def step(self, key: Array, state: Any, action: Array) -> tuple[Any, TimeStep]:
+        """Advances one world by `action`, int32[agent]."""
+        raise NotImplementedError
+
+    def global_state(self, state: Any) -> Array:
+        """float32[feature]: what a central critic may see in training."""
+        raise NotImplementedError
+
+    def at_progress(self, progress: Array) -> Self:
+        """The curriculum: the task to train on when `progress`, 0 to 1, of a run is done."""
+        return self
+
+    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
+        """A learner's named options for this task. "default" applies unless another is named."""
+        return {"default": {}}
+
+
+def keywords(task: type[Env]) -> list[str]:
+    """The settings that `make` takes for a task."""
+    return list(inspect.signature(task.create).parameters)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if value is None or isinstance(value, str):
+        return value
+    array = np.asarray(value)
+    if array.dtype == np.float32:  # Through text, so that 0.2 is not 0.20000000298.
+        array = array.astype(str).astype(float)
+    return array.tolist()

@@ -1,0 +1,132 @@
+"""The `navigation` task behind the common contract."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm import checks
+from jaxswarm.checks import InputError
+from jaxswarm.envs.autoreset import select
+from jaxswarm.envs.contract import Env, Metric, TimeStep, compiled, shared_stream
+from jaxswarm.envs.navigation import observations, rules
+from jaxswarm.envs.navigation.observations import Obs
+from jaxswarm.envs.navigation.rules import Outcome, State
+from jaxswarm.envs.navigation.scenario import (
+    BENCHMARK_STARTS,
+    Scenario,
+    benchmark,
+    from_file,
+    from_mapping,
+)
+from jaxswarm.envs.sampling import RandomPolicy
+
+
+class Navigation(Env):
+    """One controller flies every drone to its own goal, past obstacles that make moves slip."""
+
+    name = "navigation"
+    centralised = True
+    cheap_reset = True
+    metrics: ClassVar = {
+        "discounted_return": Metric(),
+        "success": Metric(binary=True),
+        "collision": Metric(binary=True),
+        "length": Metric(),
+    }
+    encoders: ClassVar = {"team": observations.team}
+    baselines: ClassVar = {"random": lambda env: RandomPolicy()}
+
+    scenario: Scenario
+
+    @classmethod
+    def create(
+        cls,
+        num_drones: int | None = None,
+        scenario: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    ) -> Self:
+        """The benchmark with 1 to 4 drones (4 by default), or a YAML file or its mapping."""
+        if scenario is None:
+            most = len(BENCHMARK_STARTS)
+            num_drones = most if num_drones is None else num_drones
+            return cls(
+                benchmark(checks.integer("num_drones without a scenario", num_drones, 1, most))
+            )
+        if num_drones is not None:
+            raise InputError("give num_drones or scenario, not both: a scenario lists its drones")
+        if isinstance(scenario, Mapping):
+            return cls(from_mapping(scenario))
+        if isinstance(scenario, str | os.PathLike):
+            return cls(from_file(scenario))
+        raise InputError(f"scenario must be a path or a mapping, not {scenario!r}")
+
+    def settings(self) -> dict[str, Any]:
+        return {"scenario": self.scenario.to_mapping()}
+
+    @property
+    def num_agents(self) -> int:
+        return len(self.scenario.start_cells)
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.scenario.moves)
+
+    @property
+    def discount(self) -> Array:
+        return self.scenario.discount_factor
+
+    @compiled
+    def reset(self, key: Array) -> tuple[State, TimeStep]:
+        state = rules.initial_state(self.scenario)
+        none = jnp.int32(0)
+        outcome = Outcome(state.reached, none, none, none, jnp.float32(0))
+        return state, self._report(state, outcome, acted=jnp.zeros(self.num_agents, bool))
+
+    @compiled
+    def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
+        move = rules.slip(key, self.scenario, state.cell, jnp.asarray(action, jnp.int32))
+        over = state.terminated | rules.truncated(self.scenario, state)
+        moved, outcome = rules.transition(self.scenario, state, move)
+        moved, outcome = select(
+            over, (state, jax.tree.map(jnp.zeros_like, outcome)), (moved, outcome)
+        )
+        return moved, self._report(moved, outcome, acted=~state.reached & ~over)
+
+    def global_state(self, state: State) -> Array:
+        return observations.team(self, Obs(state.cell, state.reached)).vector[0]
+
+    def _report(self, state: State, outcome: Outcome, acted: Array) -> TimeStep:
+        def shared(value: Array) -> Array:
+            return jnp.full(self.num_agents, value, jnp.float32)
+
+        truncated = rules.truncated(self.scenario, state)
+        metrics = {
+            "discounted_return": state.discounted_return,
+            "success": state.terminated & state.reached.all(),
+            "collision": state.collided,
+            "length": state.time,
+        }
+        return TimeStep(
+            obs=Obs(state.cell, state.reached),
+            # One action is left to a drone that has arrived, so that no search branches on it.
+            action_mask=~state.reached[:, None] | (jnp.arange(self.num_actions) == 0),
+            reward=shared(outcome.reward),
+            terms={"arrivals": shared(outcome.arrivals), "collisions": shared(outcome.collisions)},
+            potential=shared(self._potential(state)),
+            acted=acted,
+            stream=shared_stream(state.terminated, truncated, self.num_agents),
+            terminated=state.terminated,
+            truncated=truncated,
+            metrics={name: value.astype(jnp.float32) for name, value in metrics.items()},
+        )
+
+    def _potential(self, state: State) -> Array:
+        """float32[]: the goal rewards still to come, less the cost of flying straight there."""
+        flying = ~state.reached & ~state.terminated
+        steps = (flying * rules.steps_to_goal(self.scenario, state.cell)).sum()
+        goal_reward = self.scenario.goal_reward
+        per_step = self.scenario.step_cost - (1 - self.discount) * goal_reward
+        return flying.sum() * goal_reward + steps * per_step

@@ -1,0 +1,158 @@
+"""The rules: how a command slips, and what follows once the moves are drawn.
+
+The functions on one drone broadcast over leading axes, so that planners can tabulate them.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jaxswarm.envs.navigation.scenario import Scenario
+
+
+class State(struct.PyTreeNode):
+    cell: Array  # int32[agent]; see `Scenario.coordinates`
+    reached: Array  # bool[agent]
+    time: Array  # int32[]; steps taken
+    terminated: Array  # bool[]; by a collision, or by the last arrival
+    collided: Array  # bool[]
+    discounted_return: Array  # float32[]; so far
+
+
+class Outcome(struct.PyTreeNode):
+    """What one step came to."""
+
+    reached: Array  # bool[agent]
+    obstacle_hits: Array  # int32[]; drones that bounced off an obstacle
+    drone_hits: Array  # int32[]; drones that share a cell with another
+    arrivals: Array  # int32[]
+    reward: Array  # float32[]; the team's
+
+    @property
+    def collisions(self) -> Array:
+        return self.obstacle_hits + self.drone_hits
+
+    @property
+    def terminated(self) -> Array:
+        return self.reached.all(-1) | (self.collisions > 0)
+
+
+def initial_state(scenario: Scenario) -> State:
+    """Never terminated: a team that starts on its goals ends with its first step."""
+    return State(
+        cell=scenario.start_cells,
+        reached=scenario.start_cells == scenario.goal_cells,
+        time=jnp.int32(0),
+        terminated=jnp.bool_(False),
+        collided=jnp.bool_(False),
+        discounted_return=jnp.float32(0),
+    )
+
+
+def clearance_at(scenario: Scenario, cell: Array) -> Array:
+    """float32[...]: cells to the nearest obstacle. Arbitrary off the grid."""
+    return jnp.take(scenario.clearance, cell, mode="clip")
+
+
+def inside_bits(scenario: Scenario, cell: Array) -> Array:
+    """int32[...]: bit m is set if move m from `cell` ends on the grid."""
+    bits = 1 << np.arange(len(scenario.moves))
+    inside = jnp.int32(bits.sum())
+    for axis, coordinate in enumerate(scenario.coordinates(cell)):
+        for edge, step in ((0, -1), (scenario.grid_size[axis] - 1, 1)):
+            outward = int(bits[scenario.moves[:, axis] == step].sum())
+            inside &= jnp.where(coordinate == edge, ~outward, -1)
+    return inside
+
+
+def slip_law(scenario: Scenario, cell: Array, action: Array) -> tuple[Array, Array]:
+    """The chance of the commanded move, float32[...], and the bits of those that share the rest.
+
+    At clearance d, the command weighs d / (d + α) and each other move an equal part of the
+    remainder. Moves off the grid are dropped, and the weights rescaled.
+    """
+    inside = inside_bits(scenario, cell)
+    others = inside & ~(1 << action)
+    odds = clearance_at(scenario, cell) * (len(scenario.moves) - 1)
+    command = jnp.where(others == inside, 0, odds)
+    total = command + scenario.alpha * jax.lax.population_count(others)
+    return jnp.where(others == 0, 1, command / total), others
+
+
+def move_probabilities(scenario: Scenario, cell: Array, action: Array) -> Array:
+    """float32[..., move]: `slip_law` as a table."""
+    chance, others = slip_law(scenario, cell[..., None], action[..., None])
+    moves = jnp.arange(len(scenario.moves))
+    share = (1 - chance) / jnp.maximum(jax.lax.population_count(others), 1)
+    return jnp.where(moves == action[..., None], chance, share * ((others >> moves) & 1))
+
+
+def slip(key: Array, scenario: Scenario, cell: Array, action: Array) -> Array:
+    """int32[agent]: the moves that happen. Several times faster than sampling from the table."""
+    chance, others = slip_law(scenario, cell, action)
+    draw = jax.random.uniform(key, cell.shape)
+    # Given a slip, the draw is uniform again on what is left, and ranks the other moves.
+    count = jax.lax.population_count(others)
+    rank = jnp.minimum(((draw - chance) / (1 - chance) * count).astype(jnp.int32), count - 1)
+    move = jnp.zeros_like(action)
+    for level in reversed(range((len(scenario.moves) - 1).bit_length())):  # Bisect for that bit.
+        below = jax.lax.population_count(others & ((1 << (move + 2**level)) - 1))
+        move += jnp.where(below <= rank, 2**level, 0)
+    return jnp.where(draw < chance, action, move)
+
+
+def fly(scenario: Scenario, cell: Array, reached: Array, move: Array) -> tuple[Array, Array]:
+    """The cell where a drone ends after `move`, int32[...], and whether it bounced, bool[...]."""
+    target = cell + jnp.take(scenario.cells(scenario.moves), move, mode="clip")
+    bounced = ~reached & (clearance_at(scenario, target) == 0)
+    return jnp.where(reached | bounced, cell, target), bounced
+
+
+def judge(scenario: Scenario, had_reached: Array, cell: Array, bounced: Array) -> Outcome:
+    """Scores the cells where the team ended. Paths do not count, so drones may swap."""
+    reached = had_reached | (cell == scenario.goal_cells)
+    arrivals = (reached & ~had_reached).sum()
+    obstacle_hits = bounced.sum()
+    drone_hits = ((cell[:, None] == cell) & ~np.eye(len(cell), dtype=bool)).any(0).sum()
+    reward = (
+        len(cell) * scenario.step_cost
+        + (obstacle_hits + drone_hits) * scenario.collision_penalty
+        + arrivals * scenario.goal_reward
+    )
+    return Outcome(reached, obstacle_hits, drone_hits, arrivals, reward)
+
+
+def transition(scenario: Scenario, state: State, move: Array) -> tuple[State, Outcome]:
+    """The deterministic part of a step, given the moves, int32[agent], that slip has drawn."""
+    cell, bounced = fly(scenario, state.cell, state.reached, move)
+    outcome = judge(scenario, state.reached, cell, bounced)
+    discounted = scenario.discount_factor ** state.time.astype(jnp.float32) * outcome.reward
+    state = State(
+        cell=cell,
+        reached=outcome.reached,
+        time=state.time + 1,
+        terminated=outcome.terminated,
+        collided=outcome.collisions > 0,
+        discounted_return=state.discounted_return + discounted,
+    )
+    return state, outcome
+
+
+def truncated(scenario: Scenario, state: State) -> Array:
+    """bool[]. The horizon truncates, since no observation holds a clock."""
+    return (state.time >= scenario.max_num_steps) & ~state.terminated
+
+
+def offset(scenario: Scenario, origin: Array, target: Array) -> list[Array]:
+    """dx, dy and dz from one cell to another, int32[...] each."""
+    pairs = zip(scenario.coordinates(origin), scenario.coordinates(target), strict=True)
+    return [end - start for start, end in pairs]
+
+
+def steps_to_goal(scenario: Scenario, cell: Array) -> Array:
+    """int32[agent]: the moves that each drone would need with no slip and no obstacles."""
+    return functools.reduce(jnp.maximum, map(jnp.abs, offset(scenario, cell, scenario.goal_cells)))

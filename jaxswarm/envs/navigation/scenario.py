@@ -1,0 +1,228 @@
+"""Scenarios: the benchmark, users' files, and the checks on both."""
+
+import itertools
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxswarm import checks
+from jaxswarm.checks import InputError
+from jaxswarm.envs.contract import static
+from jaxswarm.yaml_files import read_mapping
+
+MAX_SIDE = 1024  # cells
+MAX_CELLS = 2**21
+MAX_DRONES = 256
+MAX_STEPS = 1_000_000
+MAX_REWARD = 1e9  # Keeps the square of any return finite in float32.
+
+REWARDS = ("step_cost", "collision_penalty", "goal_reward")
+REALS = (*REWARDS, "discount_factor", "alpha")
+REQUIRED = (
+    "grid_size",
+    "start_positions",
+    "goal_positions",
+    "change_altitude",
+    "max_num_steps",
+    *REALS,
+)
+OPTIONAL = ("obstacle_cells", "seed")
+
+BENCHMARK_STARTS = ((0, 2, 2), (0, 6, 2), (9, 2, 2), (9, 6, 2))
+BENCHMARK_GOALS = ((9, 4, 2), (9, 8, 2), (0, 4, 2), (0, 8, 2))
+
+Position = tuple[int, ...]
+
+
+class Scenario(struct.PyTreeNode):
+    """A checked scenario file. A cell is an index into the flattened grid.
+
+    Whole arrays of indices vectorise on a CPU, where a last axis of three does not.
+    """
+
+    start_cells: Array  # int32[agent]
+    goal_cells: Array  # int32[agent]
+    clearance: Array  # float32[x, y, z]; cells to the nearest obstacle, so 0 inside one
+    step_cost: Array  # float32[]; rewards are signed, and added as they stand
+    collision_penalty: Array  # float32[]
+    goal_reward: Array  # float32[]
+    discount_factor: Array  # float32[]
+    max_num_steps: Array  # int32[]
+    alpha: Array  # float32[]; the clearance at which half of all moves slip
+    change_altitude: bool = static()
+
+    @property
+    def grid_size(self) -> tuple[int, ...]:
+        return self.clearance.shape
+
+    @property
+    def moves(self) -> np.ndarray:
+        """int32[action, 3]: the non-zero steps, x slowest."""
+        steps = (-1, 0, 1)
+        moves = itertools.product(steps, steps, steps if self.change_altitude else (0,))
+        return np.array([move for move in moves if any(move)], np.int32)
+
+    def cells(self, positions: ArrayLike) -> Array:
+        """int32[...] from (x, y, z), int32[..., 3]. Linear, so it also serves for moves."""
+        _, width, height = self.grid_size
+        return (jnp.asarray(positions) * jnp.array([width * height, height, 1])).sum(-1)
+
+    def coordinates(self, cell: Array) -> tuple[Array, Array, Array]:
+        """x, y and z, int32[...] each."""
+        _, width, height = self.grid_size
+        column, z = jnp.divmod(cell.astype(jnp.uint32), height)  # Unsigned division is cheaper.
+        x, y = jnp.divmod(column, width)
+        return x.astype(jnp.int32), y.astype(jnp.int32), z.astype(jnp.int32)
+
+    def positions(self, cell: Array) -> Array:
+        """(x, y, z), int32[..., 3]: the inverse of `cells`."""
+        return jnp.stack(self.coordinates(cell), -1)
+
+    def to_mapping(self) -> dict[str, Any]:
+        """The keys of a scenario file, with plain values."""
+        return {
+            "grid_size": list(self.grid_size),
+            "start_positions": self.positions(self.start_cells).tolist(),
+            "goal_positions": self.positions(self.goal_cells).tolist(),
+            "obstacle_cells": np.argwhere(np.asarray(self.clearance) == 0).tolist(),
+            "change_altitude": self.change_altitude,
+            "max_num_steps": int(self.max_num_steps),
+            # Through text, so that 0.98 is not 0.98000002.
+            **{name: float(str(getattr(self, name))) for name in REALS},
+        }
+
+
+def benchmark(num_drones: int) -> Scenario:
+    """The published scenario: pairs of drones cross a 10 × 10 level in opposite directions."""
+    return from_mapping(
+        {
+            "grid_size": (10, 10, 5),
+            "start_positions": BENCHMARK_STARTS[:num_drones],
+            "goal_positions": BENCHMARK_GOALS[:num_drones],
+            "obstacle_cells": ((5, 3, 2), (5, 7, 2)),
+            "change_altitude": False,
+            "step_cost": -1,
+            "collision_penalty": -50,
+            "goal_reward": 100,
+            "discount_factor": 0.98,
+            "max_num_steps": 100,
+            "alpha": 0.5,
+        }
+    )
+
+
+def from_file(path: str | os.PathLike[str]) -> Scenario:
+    """Reads and checks a YAML file."""
+    mapping = read_mapping(path)
+    try:
+        return from_mapping(mapping)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def from_mapping(mapping: Mapping[str, Any]) -> Scenario:
+    """Checks the keys of a scenario file, or raises `InputError` with the key and the reason."""
+    checks.known_keys("scenario key", mapping, REQUIRED + OPTIONAL)
+    if missing := [name for name in REQUIRED if mapping.get(name) is None]:
+        raise InputError(f"the scenario gives no {', '.join(missing)}")
+    if mapping.get("seed") is not None:  # Checked, then unused: all noise comes from keys.
+        checks.integer("seed", mapping["seed"], high=math.inf)
+
+    grid_size = _triple("grid_size", mapping["grid_size"], 1, (MAX_SIDE,) * 3)
+    if math.prod(grid_size) > MAX_CELLS:
+        raise InputError(f"grid_size {list(grid_size)} has more than {MAX_CELLS:,} cells")
+    starts, goals, obstacles = (
+        _positions(name, mapping.get(name), grid_size)
+        for name in ("start_positions", "goal_positions", "obstacle_cells")
+    )
+    change_altitude = checks.flag("change_altitude", mapping["change_altitude"])
+    _check_team(starts, goals, set(obstacles), change_altitude)
+    rewards = {
+        name: jnp.float32(checks.number(name, mapping[name], -MAX_REWARD, MAX_REWARD))
+        for name in REWARDS
+    }
+    discount_factor = checks.number("discount_factor", mapping["discount_factor"], 0, 1)
+    max_num_steps = checks.integer("max_num_steps", mapping["max_num_steps"], 1, MAX_STEPS)
+
+    def flatten(positions: list[Position]) -> Array:
+        return jnp.asarray(
+            np.ravel_multi_index(tuple(np.transpose(positions)), grid_size), jnp.int32
+        )
+
+    return Scenario(
+        change_altitude=change_altitude,
+        start_cells=flatten(starts),
+        goal_cells=flatten(goals),
+        discount_factor=jnp.float32(discount_factor),
+        max_num_steps=jnp.int32(max_num_steps),
+        alpha=jnp.float32(checks.positive("alpha", mapping["alpha"])),
+        clearance=jnp.asarray(_clearance(grid_size, obstacles), jnp.float32),
+        **rewards,
+    )
+
+
+def _as_list(value: Any) -> list[Any] | None:
+    """The items of a list, tuple or array; None for anything else."""
+    items = value.tolist() if isinstance(value, np.ndarray | Array) else value
+    return list(items) if isinstance(items, list | tuple) else None
+
+
+def _triple(name: str, value: Any, low: int, highs: Position) -> Position:
+    items = _as_list(value)
+    if items is None or len(items) != 3:
+        raise InputError(f"{name} must be three numbers, [x, y, z], not {value!r}")
+    return tuple(
+        checks.integer(f"{axis} of {name}", item, low, high)
+        for axis, item, high in zip("xyz", items, highs, strict=True)
+    )
+
+
+def _positions(name: str, value: Any, grid_size: Position) -> list[Position]:
+    items = [] if value is None else _as_list(value)
+    if items is None:
+        raise InputError(f"{name} must be a list of cells, [[x, y, z], ...], not {value!r}")
+    last = tuple(side - 1 for side in grid_size)
+    return [_triple(f"{name}[{index}]", item, 0, last) for index, item in enumerate(items)]
+
+
+def _check_team(
+    starts: list[Position], goals: list[Position], obstacles: set[Position], change_altitude: bool
+) -> None:
+    if not 1 <= len(starts) <= MAX_DRONES:
+        raise InputError(f"start_positions must list 1 to {MAX_DRONES} cells, not {len(starts)}")
+    if len(goals) != len(starts):
+        raise InputError(
+            f"start_positions lists {len(starts)} cells and goal_positions {len(goals)}; "
+            "each drone needs one of each"
+        )
+    for name, cells in (("start_positions", starts), ("goal_positions", goals)):
+        for index, cell in enumerate(cells):
+            if cell in obstacles:
+                raise InputError(f"{name}[{index}], {list(cell)}, is inside an obstacle")
+            if cell in cells[:index]:
+                raise InputError(f"{name} lists {list(cell)} twice; drones cannot share a cell")
+    for index, (start, goal) in enumerate(zip(starts, goals, strict=True)):
+        if start[2] != goal[2] and not change_altitude:
+            raise InputError(
+                f"goal_positions[{index}] is on level {goal[2]} and its start on level "
+                f"{start[2]}, but change_altitude is false"
+            )
+
+
+def _clearance(grid_size: Position, obstacles: list[Position]) -> np.ndarray:
+    """float64[x, y, z]: the Euclidean distance to the nearest obstacle."""
+    if not obstacles:  # The original then slips as if one stood at (-1, 0, 0).
+        x, y, z = np.indices(grid_size)
+        return np.sqrt((x + 1) ** 2 + y**2 + z**2)
+    from scipy import ndimage  # Slow to import, and only this task needs it.
+
+    free = np.ones(grid_size, bool)
+    free[tuple(np.transpose(obstacles))] = False
+    return ndimage.distance_transform_edt(free)

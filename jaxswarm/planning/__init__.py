@@ -1,0 +1,1 @@
+"""Policies that plan with a model of the task."""

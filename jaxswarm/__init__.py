@@ -5,6 +5,7 @@ from jaxswarm.envs.autoreset import AutoReset
 from jaxswarm.envs.contract import Env, Features, Metric, Policy, TimeStep
 from jaxswarm.envs.registry import make, register
 from jaxswarm.evaluation.episodes import evaluate
+from jaxswarm.runs.policies import load_policy
 
 __all__ = [
     "AutoReset",
@@ -15,6 +16,7 @@ __all__ = [
     "Policy",
     "TimeStep",
     "evaluate",
+    "load_policy",
     "make",
     "register",
 ]

@@ -50,11 +50,16 @@ def flag(name: str, value: Any) -> bool:
     return text in ("true", "yes", "on")
 
 
+def items(value: Any) -> list[Any]:
+    """The entries of a sequence, of text such as "1, 4", or of a single value."""
+    if isinstance(value, str):
+        return list(value.strip("()[] ").replace(",", " ").split())
+    return list(np.array(value, dtype=object, ndmin=1))
+
+
 def span(name: str, value: Any, check: Callable[..., T], low: T, high: T) -> tuple[T, T]:
     """One value or a (low, high) pair, as a pair. `check` is `integer` or `number`."""
-    if isinstance(value, str):
-        value = value.strip("()[] ").replace(",", " ").split()
-    ends = [check(name, end, low, high) for end in np.array(value, dtype=object, ndmin=1)]
+    ends = [check(name, end, low, high) for end in items(value)]
     if len(ends) not in (1, 2) or ends[0] > ends[-1]:
         raise InputError(f"{name} must be one value or a (low, high) pair, not {value}")
     return ends[0], ends[-1]

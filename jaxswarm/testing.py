@@ -34,9 +34,10 @@ def check_contract(env: Env, max_steps: int = 1001, num_envs: int = 3) -> None:
             peak = _peak([env.global_state(new), *map(_values, inputs)])
             return (new, ts.action_mask), (ts.replace(obs=None), jnp.array(same).all(), peak)
 
-        keys = jax.random.split(key, max_steps + 2)
-        state, ts = env.reset(keys[0])
-        return ts, *jax.lax.scan(advance, (state, ts.action_mask), keys[1:])[1]
+        reset_key, play_key = jax.random.split(key)
+        keys = jax.random.split(play_key, max_steps + 1)
+        state, ts = env.reset(reset_key)
+        return ts, *jax.lax.scan(advance, (state, ts.action_mask), keys)[1]
 
     with jax.debug_key_reuse(True):
         keys = jax.random.split(jax.random.key(0), num_envs)

@@ -7,7 +7,7 @@ Everything here describes one world. Callers add `vmap` and `scan`, and keep the
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,35 @@ def static(**options: Any) -> Any:
 def compiled(function: F) -> F:
     """`jax.jit` that keeps the signature, so that a bare call in a notebook is fast too."""
     return cast(F, jax.jit(function))
+
+
+@dataclass_transform(frozen_default=True)
+class _Node:
+    """Makes each subclass a frozen dataclass and a pytree.
+
+    Like `flax.struct.PyTreeNode`, but the class is part of the tree's structure. JAX 0.10 takes
+    two registered dataclasses with the same fields for one, and may run the other's methods.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
+        leaves = [field.name for field in fields if field.metadata.get("pytree_node", True)]
+        fixed = [field.name for field in fields if field.name not in leaves]
+
+        def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in leaves]
+            return children, (cls, *(getattr(node, name) for name in fixed))
+
+        def unflatten(constants: tuple[Any, ...], children: Any) -> Any:
+            return cls(**dict(zip(fixed + leaves, (*constants[1:], *children), strict=True)))
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values in some fields. They are not checked."""
+        return dataclasses.replace(self, **changes)
 
 
 class TimeStep(struct.PyTreeNode):
@@ -95,7 +124,7 @@ class Metric:
     shown: bool = True  # whether tables have a column for it; JSON always has it
 
 
-class Policy(struct.PyTreeNode):
+class Policy(_Node):
     """Chooses actions. A pytree, so that new weights need no new compilation."""
 
     # If true, `act` gets the task's state in place of `obs`: planners and marked baselines.
@@ -110,7 +139,7 @@ class Policy(struct.PyTreeNode):
         raise NotImplementedError
 
 
-class Env(struct.PyTreeNode):
+class Env(_Node):
     """A task with its settings. Fields that fix shapes are `static`; the rest are leaves.
 
     `reset` and `step` are pure and agree in structure, shape and dtype. Every episode ends.
@@ -142,6 +171,11 @@ class Env(struct.PyTreeNode):
     @property
     def num_actions(self) -> int:
         raise NotImplementedError
+
+    @property
+    def num_streams(self) -> int:
+        """How many streams of values a world has: the team's, or one for each agent."""
+        return 1 if self.centralised else self.num_agents
 
     @property
     def discount(self) -> float | Array:

@@ -42,6 +42,16 @@ class _Adopted(Policy):
         return self.choose(key, memory, obs, action_mask)
 
 
+def final_key(seed: int) -> Array:
+    """The key of a final table's episodes. Training folds in counts that never get this high."""
+    return jax.random.fold_in(jax.random.key(seed), np.uint32(2**32 - 1))
+
+
+def periodic_key(seed: int) -> Array:
+    """The key of the episodes behind a run's curves, kept apart from the final ones."""
+    return jax.random.fold_in(jax.random.key(seed), np.uint32(2**32 - 2))
+
+
 def evaluate(
     env: Env, policy: Policy, key: Array, num_episodes: int = 1000, batch_size: int = 128
 ) -> dict[str, np.ndarray]:

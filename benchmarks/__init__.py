@@ -1,0 +1,1 @@
+"""Measurements, one command each. Run them from a checkout."""

@@ -1,0 +1,1 @@
+"""The command lines. `train/` and `eval/` only call these, so that they have short names."""

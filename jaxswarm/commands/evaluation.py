@@ -1,0 +1,47 @@
+"""Scores policies on the same episodes of a task, with 95% intervals."""
+
+from pathlib import Path
+
+from jaxswarm import checks
+from jaxswarm.commands import arguments
+from jaxswarm.evaluation.episodes import MAX_EPISODES, evaluate, final_key
+from jaxswarm.evaluation.intervals import summarise
+from jaxswarm.evaluation.report import Report
+from jaxswarm.runs import files
+from jaxswarm.runs.config import MAX_SEED
+from jaxswarm.runs.policies import load_policy
+
+
+@arguments.plain_errors()
+def main(argv: list[str] | None = None) -> None:
+    parser = arguments.parser("python -m eval.run", __doc__)
+    parser.add_argument(
+        "--policy",
+        nargs="+",
+        action="extend",
+        metavar="NAME_OR_DIR",
+        help="baselines, planners or run folders (default: all baselines)",
+    )
+    parser.add_argument("--episodes", default=1000, metavar="N", help="default: 1000")
+    parser.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    args, options = arguments.parse(parser, argv)
+    checks.known_keys("option", options, [*vars(args)])
+    env = arguments.make_env(args.env, options)
+    if args.help:
+        arguments.print_help(parser, env)
+        return
+
+    seed = checks.integer("seed", args.seed, 0, MAX_SEED)
+    episodes = checks.integer("episodes", args.episodes, 1, MAX_EPISODES)
+    if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
+        raise checks.InputError(f"--json must name a file in an existing folder, not {args.json}")
+    policies = {name: load_policy(name, env) for name in args.policy or env.baselines}
+    results = {
+        name: summarise(env, evaluate(env, policy, final_key(seed), episodes))
+        for name, policy in policies.items()
+    }
+    report = Report(env, episodes, seed, results)
+    report.print()
+    if args.json:
+        files.write_text(args.json, report.to_json())

@@ -1,0 +1,82 @@
+"""Scripted searchers. Each drone replans every turn from its own snapshot alone."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxswarm.envs.contract import Policy
+from jaxswarm.envs.search import bitplanes
+from jaxswarm.envs.search.observations import Obs
+
+OTHER_WEDGE_WEIGHT = 0.2
+DISTANCE_OFFSET = 2
+
+
+class Nearest(Policy):
+    """Heads for the target once it is known, and until then for the nearest unseen cell."""
+
+    def act(self, key: Array, memory: Any, obs: Obs, action_mask: Array) -> tuple[Any, Array]:
+        return memory, jax.vmap(self._move)(obs, action_mask)
+
+    def _move(self, obs: Obs, action_mask: Array) -> Array:
+        size = obs.seen.shape[-1]
+        passable = bitplanes.whole(size) & ~obs.obstacles  # Unknown cells count as free.
+        target = bitplanes.box(size, obs.target)
+        goal = jnp.where(obs.target[0] >= 0, target, self._unexplored(obs, passable))
+        towards = bitplanes.moves_towards(goal, passable, obs.position)
+        return jnp.argmax(action_mask * (1 + towards))
+
+    def _unexplored(self, obs: Obs, passable: Array) -> Array:
+        """The plane of cells to explore next."""
+        return passable & ~obs.seen
+
+
+class Frontier(Nearest):
+    """Explores where most is to be seen per move, and prefers the drone's own wedge."""
+
+    def _unexplored(self, obs: Obs, passable: Array) -> Array:
+        size = obs.seen.shape[-1]
+        vision_radius, _, team_size, number, _ = obs.context.astype(int)
+        reachable, distance = _distances(passable, obs.position)
+        flipped = obs.spawn > 0
+        shares = jnp.asarray(_angle_shares(size))[2 * flipped[0] + flipped[1]]
+        weight = jnp.where((shares * team_size).astype(int) == number, 1, OTHER_WEDGE_WEIGHT)
+        unseen = weight * bitplanes.unpack(reachable & ~obs.seen)
+        cells = np.arange(size)
+        in_sight = (np.abs(cells[:, None] - cells) <= vision_radius).astype(jnp.float32)
+        gain = jnp.matmul(
+            in_sight, jnp.matmul(unseen, in_sight, precision="highest"), precision="highest"
+        )
+        score = jnp.where(distance > 0, gain / (distance + DISTANCE_OFFSET), -1)
+        return bitplanes.box(size, jnp.stack(jnp.divmod(score.argmax(), size)))
+
+
+@functools.cache
+def _angle_shares(size: int) -> np.ndarray:
+    """float32[corner, row, column]: the share of cells at a smaller angle from that corner."""
+    angles = np.arctan2(*np.indices((size, size))).ravel()
+    shares = (np.argsort(np.argsort(angles, kind="stable")) / size**2).reshape(size, size)
+    return np.array([shares, shares[:, ::-1], shares[::-1], shares[::-1, ::-1]], np.float32)
+
+
+def _distances(passable: Array, cell: Array) -> tuple[Array, Array]:
+    """The plane reachable from `cell`, and int32[row, column] moves to it (0 if out of reach).
+
+    Distances are gathered as binary digits, so that the search never unpacks a plane.
+    """
+    size = passable.shape[-1]
+    digits = np.arange((size * size).bit_length())[:, None, None]
+
+    def grow(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        reached, edge, planes, moves = carry
+        edge = bitplanes.spread(edge) & passable & ~reached
+        return reached | edge, edge, planes | jnp.where(moves >> digits & 1, edge, 0), moves + 1
+
+    source = bitplanes.box(size, cell)
+    carry = (source, source, jnp.zeros((len(digits), *source.shape), jnp.uint32), jnp.int32(1))
+    reached, _, planes, _ = jax.lax.while_loop(lambda carry: carry[1].any(), grow, carry)
+    return reached, (bitplanes.unpack(planes).astype(jnp.int32) << digits).sum(0)

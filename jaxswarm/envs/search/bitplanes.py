@@ -1,0 +1,136 @@
+"""Sets of cells on a square grid, 32 cells to a word.
+
+A plane is uint32[word, row]: cell (r, c) is bit c % 32 of [c // 32, r]. Rows come last so that
+a whole plane is a few vector operations. A cell is int[2]: (row, column).
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], np.int32)  # [action, 2]
+
+
+def num_words(size: int) -> int:
+    return -(-size // 32)
+
+
+def columns(size: int, first: Array | int, stop: Array | int) -> Array:
+    """uint32[..., word]: the on-grid columns from `first` up to, but not including, `stop`."""
+
+    def below(column: Array | int) -> Array:
+        bits = jnp.minimum(column, size)[..., None] - 32 * np.arange(num_words(size))
+        return ~_shift(jnp.uint32(0xFFFFFFFF), jnp.maximum(bits, 0))
+
+    return below(stop) & ~below(first)
+
+
+def whole(size: int) -> Array:
+    """The plane of all cells."""
+    return jnp.broadcast_to(columns(size, 0, size)[:, None], (num_words(size), size))
+
+
+def box(size: int, cell: Array, radius: Array | int = 0) -> Array:
+    """The plane of cells within Chebyshev distance `radius` of `cell`."""
+    cell = cell.astype(jnp.int32)
+    rows = jnp.abs(np.arange(size) - cell[0]) <= radius
+    return jnp.where(rows, columns(size, cell[1] - radius, cell[1] + radius + 1)[:, None], 0)
+
+
+def contains(planes: Array, cell: Array) -> Array:
+    """bool[...]: whether each of `planes`, [..., word, row], holds `cell`. False off the grid."""
+    size, cell = planes.shape[-1], cell.astype(jnp.int32)
+    row, column = jnp.clip(cell, 0, size - 1)
+    bit = planes[..., column >> 5, row] >> (column & 31).astype(jnp.uint32) & 1
+    return (bit == 1) & (row == cell[0]) & (column == cell[1])
+
+
+def count(planes: Array) -> Array:
+    """int32[...]: the number of cells in each plane."""
+    return jax.lax.population_count(planes).astype(jnp.int32).sum((-2, -1))
+
+
+def union(planes: Array) -> Array:
+    """The union of planes along the first axis."""
+    return jax.lax.reduce(planes, np.uint32(0), jnp.bitwise_or, (0,))
+
+
+def unpack(planes: Array) -> Array:
+    """bool[..., row, column]."""
+    size = planes.shape[-1]
+    bits = jnp.swapaxes(planes, -1, -2)[..., None] >> np.arange(32, dtype=np.uint32) & 1
+    return bits.reshape(*bits.shape[:-2], -1)[..., :size] == 1
+
+
+def pack(cells: Array) -> Array:
+    """The planes of `cells`, bool[..., row, column]."""
+    size = cells.shape[-1]
+    padded = jnp.pad(cells, [(0, 0)] * (cells.ndim - 1) + [(0, -size % 32)])
+    bits = padded.reshape(*cells.shape[:-1], -1, 32).astype(jnp.uint32)
+    return jnp.swapaxes((bits << np.arange(32, dtype=np.uint32)).sum(-1), -1, -2)
+
+
+def window(planes: Array, cell: Array, radius: int, signs: Array) -> Array:
+    """uint32[..., side, side] of 0 and 1: the cells around `cell`, 0 off the grid.
+
+    `radius` is at most 15. `signs`, int32[2] of ±1, mirrors the rows and the columns.
+    """
+    size, offsets = planes.shape[-1], np.arange(-radius, radius + 1)
+    rows = cell[0] + signs[0] * offsets
+    words = jnp.where((rows >= 0) & (rows < size), planes[..., jnp.clip(rows, 0, size - 1)], 0)
+    aligned = jnp.uint32(0)
+    for word in range(num_words(size)):
+        aligned |= _shift(words[..., word, :], 32 * word + radius - cell[1])
+    return aligned[..., None] >> (radius + signs[1] * offsets).astype(jnp.uint32) & 1
+
+
+def spread(plane: Array) -> Array:
+    """The cells of `plane` and their four neighbours. May set bits beyond the last column."""
+
+    def moved(axis: int, by: int) -> Array:
+        padding = [(0, 0, 0)] * plane.ndim
+        padding[axis] = (by, -by, 0)
+        return jax.lax.pad(plane, np.uint32(0), padding)
+
+    result = plane | plane << 1 | plane >> 1 | moved(-1, 1) | moved(-1, -1)
+    if plane.shape[-2] > 1:
+        result |= moved(-2, 1) >> 31 | moved(-2, -1) << 31
+    return result
+
+
+def flood(source: Array, passable: Array, goal: Array) -> tuple[Array, Array]:
+    """Spreads from `source` through `passable`, stopping one move short of the plane `goal`.
+
+    Returns the cells reached and the number of moves made. With an empty `goal`, or one out of
+    reach, these are all reachable cells and the distance to the farthest.
+    """
+
+    def grow(reached: Array) -> Array:
+        return spread(reached) & passable
+
+    def goes_on(carry: tuple[Array, Array, Array]) -> Array:
+        reached, grown, _ = carry
+        return (grown != reached).any() & ~(grown & goal).any()
+
+    reached, _, moves = jax.lax.while_loop(
+        goes_on, lambda c: (c[1], grow(c[1]), c[2] + 1), (source, grow(source), jnp.int32(0))
+    )
+    return reached, moves
+
+
+def neighbours_in(plane: Array, cell: Array) -> Array:
+    """bool[action]: whether each move from `cell` leads into `plane`."""
+    return jax.vmap(contains, (None, 0))(plane, cell + MOVES)
+
+
+def moves_towards(goal: Array, passable: Array, cell: Array) -> Array:
+    """bool[action]: the first moves of the shortest paths from `cell` to the plane `goal`."""
+    reached, _ = flood(goal & passable, passable, box(passable.shape[-1], cell))
+    return neighbours_in(reached, cell)
+
+
+def _shift(words: Array, by: Array) -> Array:
+    """Shifts left by `by` bits, or right if it is negative; by 32 or more leaves 0."""
+    bits = jnp.abs(by).astype(jnp.uint32)
+    return jnp.where(bits < 32, jnp.where(by >= 0, words << bits, words >> bits), 0)

@@ -1,0 +1,174 @@
+"""The `search` task under the contract."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxswarm import checks
+from jaxswarm.envs.contract import (
+    BOOTSTRAPS,
+    ENDS,
+    GOES_ON,
+    Env,
+    Metric,
+    TimeStep,
+    compiled,
+    static,
+)
+from jaxswarm.envs.sampling import RandomPolicy
+from jaxswarm.envs.search import autonav, bitplanes, observations, rules, scenario
+from jaxswarm.envs.search.baselines import Frontier, Nearest
+from jaxswarm.envs.search.recipes import RECIPES
+from jaxswarm.envs.search.rules import Snapshots, State
+
+MAX_DRONES = 32  # A set of drones is one word.
+MAX_GRID_SIZE = 128  # Observed cells are int8.
+MAX_ROUNDS = 100_000
+MAX_DENSITY = 0.9
+MIN_VISIT_DIGITS = 8  # Enough for 500 rounds, so that all usual budgets share one shape.
+
+Span = float | tuple[float, float]
+
+
+class Search(Env):
+    """Drones look for one target on an unknown map. Each leaf is a (low, high) pair."""
+
+    num_drones: Array  # int32[2]
+    vision_radius: Array  # int32[2]; cells, Chebyshev
+    comm_range: Array  # int32[2]; cells, Manhattan
+    density: Array  # float32[2]
+    fault_prob: Array  # float32[2]; per own turn
+    max_rounds: Array  # int32[2]
+    grid_size: int = static()
+    auto_nav: bool = static()
+    num_slots: int = static()
+    num_visit_digits: int = static()
+
+    name = "search"
+    centralised = False
+    metrics: ClassVar = {
+        "success": Metric(binary=True),
+        "spl": Metric(),
+        "time_to_find": Metric(defined_by="success"),
+        "coverage": Metric(),
+        "drones_lost": Metric(),
+        "episode_return": Metric(shown=False),
+        "collisions": Metric(shown=False),
+        "revisits": Metric(shown=False),
+        "overlap": Metric(shown=False),
+    }
+    encoders: ClassVar = {"egocentric": observations.egocentric, "planes": observations.planes}
+    baselines: ClassVar = {
+        "random": lambda env: RandomPolicy(),
+        "nearest": lambda env: Nearest(),
+        "frontier": lambda env: Frontier(),
+    }
+
+    @classmethod
+    def create(
+        cls,
+        num_drones: Span = 3,
+        vision_radius: Span = 3,
+        comm_range: Span = 5,
+        density: Span = 0.2,
+        fault_prob: Span = 0.0,
+        max_rounds: Span = 200,
+        grid_size: int = 32,
+        auto_nav: bool = False,
+    ) -> Self:
+        def pair(
+            name: str, value: Span, check: Callable[..., Any], low: float, high: float
+        ) -> Array:
+            dtype = np.int32 if check is checks.integer else np.float32
+            return jax.device_put(np.array(checks.span(name, value, check, low, high), dtype))
+
+        drones = pair("num_drones", num_drones, checks.integer, 1, MAX_DRONES)
+        rounds = pair("max_rounds", max_rounds, checks.integer, 1, MAX_ROUNDS)
+        most_visits = rounds.tolist()[1] // 2 + 1  # Entering a cell again takes two moves.
+        return cls(
+            num_drones=drones,
+            vision_radius=pair("vision_radius", vision_radius, checks.integer, 0, MAX_GRID_SIZE),
+            comm_range=pair("comm_range", comm_range, checks.integer, 0, 2 * MAX_GRID_SIZE),
+            density=pair("density", density, checks.number, 0, MAX_DENSITY),
+            fault_prob=pair("fault_prob", fault_prob, checks.number, 0, 1),
+            max_rounds=rounds,
+            grid_size=checks.integer("grid_size", grid_size, 2, MAX_GRID_SIZE),
+            auto_nav=checks.flag("auto_nav", auto_nav),
+            num_slots=drones.tolist()[1],
+            num_visit_digits=max(MIN_VISIT_DIGITS, most_visits.bit_length()),
+        )
+
+    @property
+    def num_agents(self) -> int:
+        return self.num_slots
+
+    @property
+    def num_actions(self) -> int:
+        return len(bitplanes.MOVES)
+
+    @property
+    def discount(self) -> float:
+        return 0.97
+
+    @compiled
+    def reset(self, key: Array) -> tuple[State, TimeStep]:
+        return self.start(scenario.draw(self, key))
+
+    @compiled
+    def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
+        return self.play_round(state, action, jax.random.uniform(key, (self.num_agents,)))
+
+    def start(self, drawn: scenario.Scenario) -> tuple[State, TimeStep]:
+        """`reset` on a scenario of your choosing."""
+        state, snapshots = rules.start(drawn, self.num_agents, self.num_visit_digits)
+        nobody = jnp.zeros(self.num_agents, bool)
+        events = {name: jnp.zeros(self.num_agents) for name in rules.REWARDS}
+        return state, _report(state, snapshots, events, acted=nobody, credited=nobody)
+
+    def play_round(self, state: State, action: Array, fault_draw: Array) -> tuple[State, TimeStep]:
+        """`step` with its noise given: a drone breaks if its `fault_draw` is below the rate."""
+        steered = jnp.zeros(self.num_agents, bool)
+        if self.auto_nav:
+            action, steered = autonav.steer(state, action, fault_draw)
+        new, snapshots, events = rules.transition(state, action, fault_draw)
+        credited = new.found & ~state.found & new.alive & (events["found"] == 0)
+        return new, _report(new, snapshots, events, (events["step"] > 0) & ~steered, credited)
+
+    def global_state(self, state: State) -> Array:
+        drawn, size = state.scenario, self.grid_size
+        cells = jnp.abs(jnp.vstack([state.position, drawn.target]) - drawn.spawn)
+        distance = jnp.abs(state.position - drawn.target).sum(-1)
+        coverage = bitplanes.count(state.discovered) / drawn.num_free
+        return jnp.hstack([cells.ravel() / size, distance / size, state.alive, coverage])
+
+    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
+        return RECIPES[learner]
+
+
+def _report(
+    state: State, snapshots: Snapshots, events: dict[str, Array], acted: Array, credited: Array
+) -> TimeStep:
+    drawn = state.scenario
+    obs = observations.observe(state, snapshots)
+    # Φ jumps when a drone learns where the target is, and rises as it draws near.
+    distance = jnp.abs(state.position - drawn.target).sum(-1)
+    potential = jnp.where(obs.target[:, 0] >= 0, jnp.maximum(16 - distance, 0), 0)
+    stream = jnp.where(
+        state.alive & state.found, ENDS, jnp.where(state.alive & ~state.done, GOES_ON, BOOTSTRAPS)
+    )
+    return TimeStep(
+        obs=obs,
+        action_mask=jax.vmap(bitplanes.neighbours_in, (None, 0))(drawn.free, state.position),
+        reward=rules.reward(events),
+        terms=events | {"team_credit": credited * jnp.float32(rules.REWARDS["found"])},
+        potential=potential.astype(jnp.float32),
+        acted=acted,
+        stream=stream.astype(jnp.int8),
+        terminated=state.found,
+        truncated=state.done & ~state.found,
+        metrics=rules.metrics(state),
+    )

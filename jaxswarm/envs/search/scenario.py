@@ -1,0 +1,107 @@
+"""Draws what stays fixed for an episode: its settings, its map and its target."""
+
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jaxswarm.envs.search import bitplanes
+
+if TYPE_CHECKING:
+    from jaxswarm.envs.search.env import Search
+
+DENSITY_BITS = 16  # The density is met to 2**-16.
+
+
+class Scenario(struct.PyTreeNode):
+    team_size: Array  # int32[]; drones in play, which fill the first slots
+    vision_radius: Array  # int32[]; cells, Chebyshev
+    comm_range: Array  # int32[]; cells, Manhattan
+    fault_prob: Array  # float32[]; per own turn
+    max_rounds: Array  # int32[]
+    free: Array  # plane; the cells that are not obstacles
+    spawn: Array  # int32[2]
+    target: Array  # int32[2]
+    shortest_path: Array  # int32[]; moves from the spawn to the target
+    num_free: Array  # int32[]
+
+    @classmethod
+    def on_map(cls, free: Array, spawn: Array, target: Array, **settings: Array) -> "Scenario":
+        """A scenario on a given map; `settings` are the first five fields."""
+        size = free.shape[-1]
+        _, moves = bitplanes.flood(bitplanes.box(size, spawn), free, bitplanes.box(size, target))
+        return cls(
+            **settings,
+            free=free,
+            spawn=spawn,
+            target=target,
+            shortest_path=moves + 1,
+            num_free=bitplanes.count(free),
+        )
+
+
+def draw(env: "Search", key: Array) -> Scenario:
+    size = env.grid_size
+    map_key, rest_key = jax.random.split(key)
+    uniforms = iter(jax.random.uniform(rest_key, (10,)))
+
+    def real(span: Array) -> Array:
+        return span[0] + next(uniforms) * (span[1] - span[0])
+
+    def whole(low: Array | int, high: Array | int) -> Array:
+        return jnp.minimum(low + (next(uniforms) * (high + 1 - low)).astype(jnp.int32), high)
+
+    density = real(env.density)
+    corner = jnp.stack([whole(0, 1), whole(0, 1)])
+    spawn = corner * (size - 1)
+    start = bitplanes.box(size, spawn)
+
+    # The spawn's two neighbours are not both obstacles. Given that, each is one with
+    # probability ρ/(1 + ρ), so they are drawn directly, not by repeating the map.
+    exits = jax.vmap(bitplanes.box, (None, 0))(
+        size, spawn + np.eye(2, dtype=int) * (1 - 2 * corner)
+    )
+    slot = next(uniforms) * (1 + density)
+    blocked = jnp.stack([slot < density, (slot >= density) & (slot < 2 * density)])
+    free = ~_obstacles(map_key, size, density) & bitplanes.whole(size) & ~bitplanes.union(exits)
+    free |= start | bitplanes.union(jnp.where(blocked[:, None, None], 0, exits))
+
+    reachable = bitplanes.flood(start, free, jnp.zeros_like(free))[0] & ~start
+    return Scenario.on_map(
+        free,
+        spawn,
+        _nth_cell(reachable, whole(0, bitplanes.count(reachable) - 1)),
+        team_size=whole(*env.num_drones),
+        vision_radius=whole(*env.vision_radius),
+        comm_range=whole(*env.comm_range),
+        fault_prob=real(env.fault_prob),
+        max_rounds=whole(*env.max_rounds),
+    )
+
+
+def _obstacles(key: Array, size: int, density: Array) -> Array:
+    """A plane holding each cell with probability `density`, made without unpacking.
+
+    Going up the binary digits of the density, OR with a fair plane maps a cell's probability
+    p to (1 + p)/2 and AND maps it to p/2, which spells the density out.
+    """
+    digits = jnp.round(density * 2**DENSITY_BITS).astype(jnp.int32)
+    fair = jax.random.bits(key, (DENSITY_BITS, bitplanes.num_words(size), size), jnp.uint32)
+    plane = jnp.zeros_like(fair[0])
+    for digit in range(DENSITY_BITS):
+        plane = jnp.where(digits >> digit & 1, plane | fair[digit], plane & fair[digit])
+    return plane
+
+
+def _nth_cell(plane: Array, n: Array) -> Array:
+    """Cell number `n` of a plane, counting from 0."""
+    size, words = plane.shape[-1], plane.ravel()
+    counts = jax.lax.population_count(words).astype(jnp.int32)
+    before = jnp.cumsum(counts) - counts
+    index = (before <= n).sum() - 1
+    bits = (words[index] >> np.arange(32, dtype=np.uint32) & 1).astype(jnp.int32)
+    bit = (jnp.cumsum(bits) <= n - before[index]).sum()
+    return jnp.stack([index % size, 32 * (index // size) + bit])

@@ -1,0 +1,71 @@
+"""Means with 95% intervals."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import special
+
+from jaxswarm.envs.contract import Env
+
+Z = 1.959964  # The normal distribution's 97.5th percentile.
+NUM_RESAMPLES = 2000
+# Past this many values the bootstrap agrees with the normal interval, which costs far less.
+MAX_BOOTSTRAP_SIZE = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """`None` stands for what the values do not define, as null does in JSON."""
+
+    mean: float | None
+    low: float | None
+    high: float | None
+    count: int
+
+
+def wilson(values: np.ndarray) -> Estimate:
+    """For a share, from values of 0 and 1."""
+    n, share = len(values), float(values.mean(dtype=float))
+    centre = (share + Z**2 / (2 * n)) / (1 + Z**2 / n)
+    margin = Z * (share * (1 - share) / n + Z**2 / (4 * n**2)) ** 0.5 / (1 + Z**2 / n)
+    return Estimate(share, max(centre - margin, 0), min(centre + margin, 1), n)
+
+
+def bootstrap(values: np.ndarray) -> Estimate:
+    """For a mean over episodes: the percentile bootstrap, seeded. NaNs are left out."""
+    values = values[~np.isnan(values)].astype(float)
+    n = len(values)
+    if not 2 <= n <= MAX_BOOTSTRAP_SIZE:
+        return student(values)
+    generator = np.random.default_rng(0)
+    means = [values[generator.integers(n, size=n)].mean() for _ in range(NUM_RESAMPLES)]
+    low, high = np.percentile(means, [2.5, 97.5]).tolist()
+    return Estimate(float(values.mean()), low, high, n)
+
+
+def student(values: np.ndarray) -> Estimate:
+    """For a mean of few values, such as one per training seed. NaNs are left out."""
+    values = values[~np.isnan(values)]
+    n = len(values)
+    mean = float(values.mean()) if n else None
+    if mean is None or n == 1:
+        return Estimate(mean, None, None, n)
+    margin = float(special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5)
+    return Estimate(mean, mean - margin, mean + margin, n)
+
+
+def summarise(env: Env, episodes: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
+    """Each metric of `evaluate`'s result, with the interval that suits it."""
+    return {
+        name: (wilson if metric.binary else bootstrap)(episodes[name])
+        for name, metric in env.metrics.items()
+    }
+
+
+def over_seeds(summaries: list[dict[str, Estimate]]) -> dict[str, Estimate]:
+    """The mean of the seeds' means, with the interval that their spread gives."""
+    return {
+        name: student(np.array([summary[name].mean for summary in summaries], float))
+        for name in summaries[0]
+    }

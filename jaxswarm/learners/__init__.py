@@ -1,0 +1,1 @@
+"""PPO and DQN, each a pure `init` and `update` over a named state."""

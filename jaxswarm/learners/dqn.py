@@ -1,0 +1,270 @@
+"""Dueling Double DQN: act into the replay, then descend on n-step targets drawn from it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+
+from jaxswarm import checks
+from jaxswarm.envs.autoreset import Worlds
+from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
+from jaxswarm.envs.sampling import sample_allowed
+from jaxswarm.learners.learner import (
+    Learner,
+    LearnerState,
+    Stats,
+    episode_stats,
+    linear,
+    masked_mean,
+    stat,
+    streams,
+)
+from jaxswarm.learners.replay import Replay, Row, Transition
+from jaxswarm.networks import joint
+from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.options import option
+
+
+class Forecast(struct.PyTreeNode):
+    """Each stream's first Q-value in the episode, and how it is turning out: [env, stream]."""
+
+    predicted: Array  # float32
+    realised: Array  # float32; the discounted return so far
+    steps: Array  # int32; taken so far
+
+
+class DQNState(LearnerState):
+    target_params: Any
+    replay: Replay
+    forecast: Forecast
+    since_sync: Array  # int32[]; gradient steps since the target network last moved
+
+
+class DQN(Learner):
+    name = "dqn"
+
+    num_envs: int = option(64, "worlds stepped at once", checks.integer, 1, 2**22)
+    rollout_steps: int = option(8, "steps per world per update", checks.integer, 1, 2**16)
+    gradient_steps: int = option(2, "per update", checks.integer, 1, 2**16)
+    batch_size: int = option(256, "steps, each with its whole team", checks.integer, 1, 2**20)
+    replay_size: int = option(200_000, "transitions, one per stream", checks.integer, 1, 2**31 - 1)
+    learning_starts: int = option(5000, "steps before learning", checks.integer, 0, 1e15)
+    n_step: int = option(3, "steps in a return", checks.integer, 1, 100)
+    double: bool = option(True, "the online network picks the target's action", checks.flag)
+    dueling: bool = option(True, "Q = value + advantage - its mean", checks.flag)
+    huber_delta: float = option(1.0, "where the loss turns linear", checks.positive, traced=True)
+    target_period: int = option(1, "gradient steps between target updates", checks.integer, 1)
+    target_rate: float = option(0.02, "of each; 1: a hard copy", checks.positive, 1, traced=True)
+    epsilon: float = option(1.0, "exploration at the start", checks.number, 0, 1, traced=True)
+    final_epsilon: float = option(0.02, "and at the end", checks.number, 0, 1, traced=True)
+    epsilon_share: float = option(
+        0.2, "of the run that ε falls over", checks.positive, 1, traced=True
+    )
+    epsilon_decay: str = option(
+        "linear", "linear or exponential", checks.choice, ("linear", "exponential")
+    )
+    warmup_share: float = option(
+        0.02, "of the run, before cosine decay", checks.number, 0, 1, traced=True
+    )
+    warmup_from: float = option(
+        0.2, "share of the rate to start at", checks.number, 0, 1, traced=True
+    )
+
+    def check(self, env: Env) -> None:
+        network = self.network
+        if network.gru_width or network.central_critic:
+            raise checks.InputError("network.gru_width and network.central_critic are for PPO only")
+        if network.joint_actions and not env.centralised:
+            raise checks.InputError(
+                f"network.joint_actions needs one controller; {env.name} has none"
+            )
+        if network.joint_actions and env.num_actions**env.num_agents > joint.MAX_JOINT_ACTIONS:
+            raise checks.InputError(
+                f"network.joint_actions serves at most {joint.MAX_JOINT_ACTIONS:,} joint actions, "
+                f"not {env.num_actions}^{env.num_agents}; the default has a head per agent"
+            )
+        if self._lane_length(env) < self.n_step + 2:
+            raise checks.InputError("replay_size must hold n_step + 2 steps of each of num_envs")
+        super().check(env)
+
+    def init(self, seed: Array, env: Env) -> DQNState:
+        shared = self.shared_state(seed, env)
+        zeros = jnp.zeros((self.num_envs, env.num_streams))
+        return DQNState(
+            **shared,
+            target_params=shared["policy"].params,
+            replay=Replay.empty(_idle_row(env, shared["worlds"]), self._lane_length(env)),
+            forecast=Forecast(zeros, zeros, zeros.astype(jnp.int32)),
+            since_sync=jnp.int32(0),
+        )
+
+    def update(self, state: DQNState) -> tuple[DQNState, Stats]:
+        collect_key, learn_key = jax.random.split(state.key)
+        state, episodes = self.collect(collect_key, state)
+        state, losses = self.learn(learn_key, state)
+        return state.replace(num_updates=state.num_updates + 1), episodes | losses
+
+    def exploration(self, progress: Array) -> Array:
+        """float32[]: ε."""
+        fallen = jnp.minimum(progress / self.epsilon_share, 1)
+        if self.epsilon_decay == "exponential":
+            return self.epsilon ** (1 - fallen) * self.final_epsilon**fallen
+        return linear(self.epsilon, self.final_epsilon, fallen)
+
+    def rate(self, progress: Array) -> Array:
+        """float32[]: the learning rate, which warms up linearly and then falls along a cosine."""
+        warming = linear(self.warmup_from, 1, progress / jnp.maximum(self.warmup_share, 1e-9))
+        decay = (progress - self.warmup_share) / jnp.maximum(1 - self.warmup_share, 1e-9)
+        falling = linear(
+            self.learning_rate, self.final_learning_rate, jnp.sin(decay * jnp.pi / 2) ** 2
+        )
+        return jnp.where(progress < self.warmup_share, self.learning_rate * warming, falling)
+
+    def collect(self, key: Array, state: DQNState) -> tuple[DQNState, Stats]:
+        """Plays `rollout_steps` steps in every world, each agent exploring on its own."""
+        policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
+        epsilon = self.exploration(self.progress(state))
+
+        def step(carry: tuple[Worlds, Replay, Forecast], key: Array) -> Any:
+            worlds, replay, forecast = carry
+            coin_key, random_key, step_key = jax.random.split(key, 3)
+            outputs = jax.vmap(policy.evaluate)(worlds.obs)
+            greedy = jax.vmap(policy.best)(outputs[0], worlds.action_mask)
+            explores = jax.random.uniform(coin_key, greedy.shape) < epsilon
+            action = jnp.where(explores, sample_allowed(random_key, worlds.action_mask), greedy)
+            next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
+            acted, stream = streams(env, ts)
+            row = Row(
+                obs=worlds.obs,
+                action_mask=worlds.action_mask,
+                action=action,
+                reward=self.learning_reward(env, worlds.potential, ts),
+                is_step=acted | (stream == GOES_ON),
+                ends=stream == ENDS,
+            )
+            cut_short = ts.done & (acted & (stream == BOOTSTRAPS)).any(-1)
+            replay = replay.add(row).add(_idle_row(env, stepped), cut_short)
+            q = jax.vmap(self.q_value, (None, 0, 0))(env, outputs, action)
+            forecast, report = self._follow(env, forecast, q, row, ts)
+            return (next_worlds, replay, forecast), (ts.done, ts.metrics, report)
+
+        carry = (state.worlds, state.replay, state.forecast)
+        keys = jax.random.split(key, self.rollout_steps)
+        (worlds, replay, forecast), (done, metrics, reports) = jax.lax.scan(step, carry, keys)
+        stats = episode_stats(env, done, metrics) | {
+            "learner/predicted_q": stat(reports.predicted, reports.steps > 0),
+            "learner/realised_return": stat(reports.realised, reports.steps > 0),
+            "learner/epsilon": stat(epsilon),
+        }
+        return state.replace(worlds=worlds, replay=replay, forecast=forecast), stats
+
+    def learn(self, key: Array, state: DQNState) -> tuple[DQNState, Stats]:
+        """Takes `gradient_steps` steps, once the replay has enough to draw from."""
+        policy, rate = state.policy, self.rate(self.progress(state))
+        first_update = -(-max(self.learning_starts, 2 * self.num_envs) // self.steps_per_update) - 1
+        count = jnp.where(
+            state.num_updates >= min(first_update, self.total_updates), self.gradient_steps, 0
+        )
+
+        def step(index: Array, carry: tuple[Any, Any, Any, Array, Array]) -> Any:
+            params, target_params, optimiser, since_sync, error = carry
+            sample_key, dropout_key = jax.random.split(jax.random.fold_in(key, index))
+            batch = state.replay.sample(
+                sample_key, self.batch_size, self.n_step, self.gamma(policy.env)
+            )
+            online, target = policy.replace(params=params), policy.replace(params=target_params)
+            targets = jax.vmap(self.target, (None, None, 0))(online, target, batch)
+            gradient, td_error = jax.grad(self.loss, has_aux=True)(
+                params, policy, batch.row, targets, dropout_key
+            )
+            params, optimiser = self.descend(params, optimiser, gradient, rate)
+            since_sync = (since_sync + 1) % self.target_period
+            pull = jnp.where(since_sync == 0, self.target_rate, 0)
+            target_params = optax.incremental_update(params, target_params, pull)
+            return params, target_params, optimiser, since_sync, error + stat(td_error)
+
+        carry = (
+            policy.params,
+            state.target_params,
+            state.optimiser,
+            state.since_sync,
+            jnp.zeros(2),
+        )
+        params, target_params, optimiser, since_sync, error = jax.lax.fori_loop(
+            0, count, step, carry
+        )
+        state = state.replace(
+            policy=policy.replace(params=params),
+            target_params=target_params,
+            optimiser=optimiser,
+            since_sync=since_sync,
+        )
+        return state, {"learner/td_error": error}
+
+    def q_value(self, env: Env, outputs: tuple[Array, Array], action: Array) -> Array:
+        """float32[stream]: the Q-value of `action`, from one world's scores and value.
+
+        A controller's is the team's value plus each agent's advantage, so its best joint
+        action is each agent's best.
+        """
+        scores, value = outputs
+        if self.network.joint_actions:
+            action = joint.encode(action, env.num_actions)
+        if self.dueling:
+            scores -= scores.mean(-1, keepdims=True)
+        chosen = jnp.where(action[:, None] == jnp.arange(scores.shape[-1]), scores, 0)
+        chosen = chosen.sum()[None] if env.centralised else chosen.sum(-1)
+        return value + chosen if self.dueling else chosen
+
+    def target(self, online: NetworkPolicy, target: NetworkPolicy, transition: Transition) -> Array:
+        """float32[stream]: the n-step return, and the value of the best allowed action after it."""
+        outputs = target.evaluate(transition.next_obs)
+        scores = online.evaluate(transition.next_obs)[0] if self.double else outputs[0]
+        best = online.best(scores, transition.next_action_mask)
+        return transition.n_step_return + transition.weight * self.q_value(
+            online.env, outputs, best
+        )
+
+    def loss(
+        self, params: Any, policy: NetworkPolicy, rows: Row, targets: Array, key: Array
+    ) -> tuple[Array, Array]:
+        """The Huber loss and the mean size of the TD error."""
+        keys = jax.random.split(key, len(targets))
+        outputs = jax.vmap(policy.replace(params=params).evaluate)(rows.obs, keys)
+        error = jax.vmap(self.q_value, (None, 0, 0))(policy.env, outputs, rows.action) - targets
+        loss = masked_mean(optax.huber_loss(error, delta=self.huber_delta), rows.is_step)
+        return loss, masked_mean(jnp.abs(error), rows.is_step)
+
+    def _follow(
+        self, env: Env, forecast: Forecast, q: Array, row: Row, ts: TimeStep
+    ) -> tuple[Forecast, Forecast]:
+        """Adds a step to the forecasts. Returns those still open and those that it closed."""
+        paid = jnp.where(row.is_step | row.ends, row.reward, 0)
+        forecast = Forecast(
+            predicted=jnp.where(forecast.steps == 0, q, forecast.predicted),
+            realised=forecast.realised + self.gamma(env) ** forecast.steps * paid,
+            steps=forecast.steps + row.is_step,
+        )
+        closed = streams(env, ts)[1] != GOES_ON
+        return jax.tree.map(lambda x: x * ~closed, forecast), jax.tree.map(
+            lambda x: x * closed, forecast
+        )
+
+    def _lane_length(self, env: Env) -> int:
+        return self.replay_size // (self.num_envs * env.num_streams)
+
+
+def _idle_row(env: Env, worlds: Worlds) -> Row:
+    """Rows that hold an observation and no step."""
+    agents, values = worlds.potential.shape, (len(worlds.potential), env.num_streams)
+    return Row(
+        obs=worlds.obs,
+        action_mask=worlds.action_mask,
+        action=jnp.zeros(agents, jnp.int32),
+        reward=jnp.zeros(values),
+        is_step=jnp.zeros(values, bool),
+        ends=jnp.zeros(values, bool),
+    )

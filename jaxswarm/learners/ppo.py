@@ -1,0 +1,282 @@
+"""Proximal policy optimisation: collect a rollout, estimate advantages, descend in minibatches."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jaxswarm import checks
+from jaxswarm.envs.autoreset import Worlds, replace_where, select
+from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, Features
+from jaxswarm.envs.sampling import mask_scores, sample
+from jaxswarm.learners.categorical import log_prob_and_entropy
+from jaxswarm.learners.learner import (
+    Learner,
+    LearnerState,
+    Stats,
+    episode_stats,
+    linear,
+    masked_mean,
+    stat,
+    streams,
+)
+from jaxswarm.learners.reward_scale import RewardScale
+from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.options import option, optional
+
+# A rollout keeps its features, which saves encoding them twice, unless they are larger than
+# this. Then it keeps the compact observations.
+MAX_FEATURE_BYTES = 2**30
+
+
+class PPOState(LearnerState):
+    memory: Array  # float32[env, row, gru_width]
+    reward_scale: RewardScale
+
+
+class Rollout(struct.PyTreeNode):
+    """Every field starts with [time, env]."""
+
+    inputs: Any  # `Features`, or compact observations
+    world: Array | None  # float32[feature]; the global state, for a central critic
+    memory: Array  # float32[row, gru_width]; before the step
+    action_mask: Array  # bool[agent, action]
+    action: Array  # int32[agent]
+    agent_acted: Array  # bool[agent]
+    logit: Array  # float32[agent, action]
+    value: Array  # float32[stream]
+    final_value: Array  # float32[stream]; of the observation at a time-out
+    reward: Array  # float32[stream]
+    acted: Array  # bool[stream]
+    stream: Array  # int8[stream]
+    done: Array  # bool[]
+
+    @property
+    def valued(self) -> Array:
+        """bool[time, env, stream]: the steps that belong to a stream of values."""
+        return self.acted | (self.stream != BOOTSTRAPS)
+
+
+class Batch(struct.PyTreeNode):
+    """A rollout with what is learned from it, float32[time, env, stream] each."""
+
+    rollout: Rollout
+    log_prob: Array
+    advantage: Array
+
+
+class PPO(Learner):
+    name = "ppo"
+
+    num_epochs: int = option(2, "passes over each rollout", checks.integer, 1, 1000)
+    num_minibatches: int = option(8, "per pass", checks.integer, 1, 2**16)
+    minibatch_by: str = option(
+        "world", "world (faster; a GRU needs it) or step", checks.choice, ("world", "step")
+    )
+    gae_lambda: float = option(0.95, "λ of the advantages", checks.number, 0, 1, traced=True)
+    clip: float = option(0.2, "of the probability ratio", checks.positive, traced=True)
+    final_clip: float | None = option(
+        None, "where it falls to; none: constant", optional(checks.positive), traced=True
+    )
+    clip_value: bool = option(False, "clip the value's change by as much", checks.flag)
+    value_weight: float = option(0.5, "of the squared value error", checks.number, 0, traced=True)
+    entropy_weight: float = option(0.01, "of the entropy bonus", checks.number, 0, traced=True)
+    final_entropy_weight: float | None = option(
+        None, "where it falls to; none: constant", optional(checks.number), 0, traced=True
+    )
+    normalise_reward: bool = option(True, "divide rewards by the returns' spread", checks.flag)
+
+    def check(self, env: Env) -> None:
+        if self.network.joint_actions:
+            raise checks.InputError("network.joint_actions is for DQN only")
+        if self.network.gru_width and self.minibatch_by == "step":
+            raise checks.InputError("network.gru_width needs minibatch_by world")
+        if self.minibatch_by == "step" and self.steps_per_update < self.num_minibatches:
+            raise checks.InputError("num_minibatches is above num_envs × rollout_steps")
+        super().check(env)
+
+    def init(self, seed: Array, env: Env) -> PPOState:
+        shared = self.shared_state(seed, env)
+        memory = shared["policy"].init()
+        return PPOState(
+            **shared,
+            memory=jnp.broadcast_to(memory, (self.num_envs, *memory.shape)),
+            reward_scale=RewardScale.init(self.num_envs, env.num_streams),
+        )
+
+    def update(self, state: PPOState) -> tuple[PPOState, Stats]:
+        collect_key, learn_key = jax.random.split(state.key)
+        state, rollout, episodes = self.collect(collect_key, state)
+        state, batch = self.prepare(state, rollout)
+        state, losses = self.learn(learn_key, state, batch)
+        return state.replace(num_updates=state.num_updates + 1), episodes | losses
+
+    def collect(self, key: Array, state: PPOState) -> tuple[PPOState, Rollout, Stats]:
+        """Plays `rollout_steps` steps in every world."""
+        policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
+
+        def step(carry: tuple[Worlds, Array], key: Array) -> Any:
+            worlds, memory = carry
+            action_key, step_key = jax.random.split(key)
+            features, world = _inputs(policy, worlds)
+            new_memory, logit, value = jax.vmap(policy.forward)(memory, features, world)
+            action = sample(action_key, mask_scores(logit, worlds.action_mask))
+            next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
+            acted, stream = streams(env, ts)
+            final_value = replace_where(
+                (acted & (stream == BOOTSTRAPS)).any(-1),
+                lambda rows: _value(
+                    policy, *jax.tree.map(lambda x: x[rows], (new_memory, stepped))
+                ),
+                jnp.zeros_like(value),
+            )
+            size = self.rollout_steps * sum(x.size * 4 for x in jax.tree.leaves(features))
+            rollout = Rollout(
+                inputs=features if size <= MAX_FEATURE_BYTES else worlds.obs,
+                world=world,
+                memory=memory,
+                action_mask=worlds.action_mask,
+                action=action,
+                agent_acted=ts.acted,
+                logit=logit,
+                value=value,
+                final_value=final_value,
+                reward=self.learning_reward(env, worlds.potential, ts),
+                acted=acted,
+                stream=stream,
+                done=ts.done,
+            )
+            return (next_worlds, _forget(ts.done, new_memory)), (rollout, ts.metrics)
+
+        keys = jax.random.split(key, self.rollout_steps)
+        (worlds, memory), (rollout, metrics) = jax.lax.scan(
+            step, (state.worlds, state.memory), keys
+        )
+        stats = episode_stats(env, rollout.done, metrics)
+        stats["learner/reward"] = stat(rollout.reward, rollout.valued)
+        return state.replace(worlds=worlds, memory=memory), rollout, stats
+
+    def prepare(self, state: PPOState, rollout: Rollout) -> tuple[PPOState, Batch]:
+        """Scales the rewards and estimates the advantages."""
+        env, gamma = state.policy.env, self.gamma(state.policy.env)
+        if self.normalise_reward:
+            goes_on = rollout.stream == GOES_ON
+            scale = state.reward_scale.update(rollout.reward, rollout.valued, gamma * goes_on)
+            state = state.replace(reward_scale=scale)
+            rollout = rollout.replace(reward=rollout.reward / scale.spread)
+        last_value = _value(state.policy, state.memory, state.worlds)
+        advantage = advantages(rollout, last_value, gamma, self.gae_lambda)
+        log_prob, _ = _log_prob_and_entropy(env, rollout.logit, rollout)
+        return state, Batch(rollout, log_prob, advantage)
+
+    def learn(self, key: Array, state: PPOState, batch: Batch) -> tuple[PPOState, Stats]:
+        """Descends the loss for `num_epochs` passes over the batch."""
+        progress = self.progress(state)
+        rate = linear(self.learning_rate, self.final_learning_rate, progress)
+        if self.minibatch_by == "step":
+            batch = jax.tree.map(lambda x: x.reshape(1, self.steps_per_update, *x.shape[2:]), batch)
+        size = batch.advantage.shape[1]
+        # The nearest count that divides the batch, so that any `num_envs` loses no data.
+        count = max(n for n in range(1, min(size, self.num_minibatches) + 1) if size % n == 0)
+        order = jnp.arange(size)  # Worlds are independent, so one pass needs no shuffle.
+        if self.num_epochs > 1 or self.minibatch_by == "step":
+            order = jax.random.permutation(key, jnp.tile(order, (self.num_epochs, 1)), 1, True)
+
+        def step(carry: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], Stats]:
+            params, optimiser = carry
+            minibatch = jax.tree.map(lambda x: x[:, rows], batch)
+            gradient, report = jax.grad(self.loss, has_aux=True)(
+                params, state.policy, minibatch, progress
+            )
+            return self.descend(params, optimiser, gradient, rate), report
+
+        start = (state.policy.params, state.optimiser)
+        (params, optimiser), reports = jax.lax.scan(step, start, order.reshape(-1, size // count))
+        state = state.replace(policy=state.policy.replace(params=params), optimiser=optimiser)
+        return state, {f"learner/{name}": stat(values) for name, values in reports.items()}
+
+    def loss(
+        self, params: Any, policy: NetworkPolicy, batch: Batch, progress: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        rollout, clip = batch.rollout, linear(self.clip, self.final_clip, progress)
+        logit, value = replay(policy.replace(params=params), rollout)
+        log_prob, entropy = _log_prob_and_entropy(policy.env, logit, rollout)
+
+        centred = batch.advantage - masked_mean(batch.advantage, rollout.acted)
+        advantage = centred / (jnp.sqrt(masked_mean(centred**2, rollout.acted)) + 1e-8)
+        log_ratio = jnp.where(rollout.acted, log_prob - batch.log_prob, 0)
+        ratio = jnp.exp(log_ratio)
+        gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+
+        change = value - rollout.value
+        error = (jnp.clip(change, -clip, clip) if self.clip_value else change) - batch.advantage
+        report = {
+            "policy_loss": -masked_mean(gain, rollout.acted),
+            "value_loss": masked_mean(error**2, rollout.valued),
+            "entropy": masked_mean(entropy, rollout.acted),
+            "kl": masked_mean(ratio - 1 - log_ratio, rollout.acted),
+        }
+        bonus = linear(self.entropy_weight, self.final_entropy_weight, progress) * report["entropy"]
+        return report["policy_loss"] + self.value_weight * report["value_loss"] - bonus, report
+
+
+def advantages(rollout: Rollout, last_value: Array, gamma: Array, gae_lambda: float) -> Array:
+    """float32[time, env, stream]: generalised advantage estimates; 0 where there was no step."""
+    next_value = jnp.concatenate([rollout.value[1:], last_value[None]])
+    next_value = jnp.where(rollout.stream == BOOTSTRAPS, rollout.final_value, next_value)
+    next_value = jnp.where(rollout.stream == ENDS, 0, next_value)
+    errors = jnp.where(rollout.valued, rollout.reward + gamma * next_value - rollout.value, 0)
+
+    def step(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        error, stream = inputs
+        advantage = error + gamma * gae_lambda * (stream == GOES_ON) * later
+        return advantage, advantage
+
+    return jax.lax.scan(step, jnp.zeros_like(last_value), (errors, rollout.stream), reverse=True)[1]
+
+
+def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
+    """The logits and values that `policy` gives along a rollout."""
+
+    def forward(memory: Array, inputs: Any, world: Array | None) -> tuple[Array, Array, Array]:
+        features = inputs if isinstance(inputs, Features) else policy.encode(inputs)
+        return policy.forward(memory, features, world)
+
+    if not policy.config.gru_width:
+        shape = rollout.done.shape
+        inputs = (rollout.memory, rollout.inputs, rollout.world)
+        flat = jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[2:]), inputs)
+        return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), jax.vmap(forward)(*flat)[1:])
+
+    def step(memory: Array, now: Rollout) -> tuple[Array, tuple[Array, Array]]:
+        memory, logit, value = jax.vmap(forward)(memory, now.inputs, now.world)
+        return _forget(now.done, memory), (logit, value)
+
+    return jax.lax.scan(step, rollout.memory[0], rollout)[1]
+
+
+def _inputs(policy: NetworkPolicy, worlds: Worlds) -> tuple[Features, Array | None]:
+    world = (
+        jax.vmap(policy.env.global_state)(worlds.state) if policy.config.central_critic else None
+    )
+    return jax.vmap(policy.encode)(worlds.obs), world
+
+
+def _value(policy: NetworkPolicy, memory: Array, worlds: Worlds) -> Array:
+    return jax.vmap(policy.forward)(memory, *_inputs(policy, worlds))[2]
+
+
+def _forget(done: Array, memory: Array) -> Array:
+    return select(done, jnp.zeros_like(memory), memory)
+
+
+def _log_prob_and_entropy(env: Env, logit: Array, rollout: Rollout) -> tuple[Array, Array]:
+    """Per stream: a controller's action is the joint one of the agents that acted."""
+    log_prob, entropy = log_prob_and_entropy(logit, rollout.action_mask, rollout.action)
+    if not env.centralised:
+        return log_prob, entropy
+    acted = rollout.agent_acted
+    return log_prob.sum(-1, keepdims=True, where=acted), entropy.sum(-1, keepdims=True, where=acted)

@@ -1,0 +1,89 @@
+"""A ring of compact rows on the device, one lane per world, from which n-step windows are cut."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+
+class Row(struct.PyTreeNode):
+    """One step of one world. Its next observation is the next row's, so each is stored once.
+
+    After a time-out comes a row that only holds the final observation: no stream has a step
+    in it, so every stream bootstraps from it, just as a drone does from the turn of its fault.
+    """
+
+    obs: Any
+    action_mask: Array  # bool[agent, action]
+    action: Array  # int32[agent]
+    reward: Array  # float32[stream]
+    is_step: Array  # bool[stream]
+    ends: Array  # bool[stream]
+
+
+class Transition(struct.PyTreeNode):
+    """A row, with what follows it up to n steps later."""
+
+    row: Row
+    n_step_return: Array  # float32[stream]
+    weight: Array  # float32[stream]; of the bootstrap: γ to the steps taken, or 0 after an end
+    next_obs: Any
+    next_action_mask: Array  # bool[agent, action]
+
+
+class Replay(struct.PyTreeNode):
+    rows: Row  # [env, place, ...]
+    head: Array  # int32[env]; the place of the next row
+    size: Array  # int32[env]
+
+    @classmethod
+    def empty(cls, like: Row, length: int) -> "Replay":
+        """Lanes of `length` rows; `like` has one row per world."""
+        rows = jax.tree.map(lambda x: jnp.zeros((len(x), length, *x.shape[1:]), x.dtype), like)
+        return cls(rows, *jnp.zeros((2, len(like.reward)), jnp.int32))
+
+    @property
+    def length(self) -> int:
+        return self.rows.reward.shape[1]
+
+    def add(self, row: Row, wanted: Array | bool = True) -> "Replay":
+        """Appends a row to the lane of each world where it is `wanted`."""
+        at = np.arange(len(self.head)), jnp.where(wanted, self.head, self.length)
+        rows = jax.tree.map(lambda old, new: old.at[at].set(new, mode="drop"), self.rows, row)
+        head = (self.head + wanted) % self.length
+        return Replay(rows, head, jnp.minimum(self.size + wanted, self.length))
+
+    def sample(self, key: Array, batch_size: int, n_step: int, gamma: Array) -> Transition:
+        """Uniform over the rows that have a successor."""
+        draws = jax.random.bits(key, (2, batch_size), jnp.uint32)
+        lane = (draws[0] % len(self.head)).astype(jnp.int32)
+        age = 1 + (draws[1] >> 1).astype(jnp.int32) % jnp.maximum(self.size[lane] - 1, 1)
+        return jax.vmap(lambda lane, age: self.window(lane, age, n_step, gamma))(lane, age)
+
+    def window(self, lane: Array, age: Array, n_step: int, gamma: Array) -> Transition:
+        """The transition from the row that `age` newer rows follow.
+
+        All streams bootstrap from one row, so that one pass of the network serves them: the
+        window stops at the newest row, or where the first of them has no step.
+        """
+        offsets, rows = np.arange(n_step), self.rows
+        first = self.head[lane] - 1 - age
+        places = (first + offsets) % self.length
+        reward, is_step, ends = (x[lane, places] for x in (rows.reward, rows.is_step, rows.ends))
+        running = is_step[0] & (jnp.cumsum(ends, 0) - ends == 0)  # bool[step, stream]
+        cut = (running & ~is_step & ~ends).any(-1) | (offsets >= age)
+        length = jnp.where(cut, offsets, n_step).min()
+        counted = running & (offsets < length)[:, None]
+        # What a stream is paid as it ends without a step belongs to the step before.
+        discounts = gamma ** jnp.maximum(offsets[:, None] - ~is_step, 0)
+        last = (first + length) % self.length
+        return Transition(
+            row=jax.tree.map(lambda x: x[lane, places[0]], rows),
+            n_step_return=jnp.where(counted, discounts * reward, 0).sum(0),
+            weight=jnp.where((counted & ends).any(0), 0, gamma**length),
+            next_obs=jax.tree.map(lambda x: x[lane, last], rows.obs),
+            next_action_mask=rows.action_mask[lane, last],
+        )

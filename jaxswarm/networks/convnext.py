@@ -1,0 +1,161 @@
+"""The published search network: ConvNeXt stages, FiLM, a Transformer and a local trunk."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxswarm.envs.contract import Features
+from jaxswarm.networks.config import NetworkConfig
+from jaxswarm.networks.layers import dense, initialisers
+
+MAX_DROP_RATE = 0.1  # Stochastic depth rises to this at the last global block.
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    width: int  # of the first stage and the local trunk; each later stage doubles it
+    depths: tuple[int, ...]  # blocks per stage
+    kernel: int  # of depthwise convolutions
+    stem_stride: int
+    dilations: tuple[int, ...]  # of the local blocks
+    num_layers: int  # of the Transformer
+    num_heads: int
+    global_width: int
+    local_width: int
+    head_widths: tuple[int, ...]
+
+
+SIZES = {
+    "convnext": Size(96, (3, 4, 6), 7, 1, (1, 2, 1), 3, 8, 1024, 384, (1536, 768, 384)),
+    "convnext_small": Size(8, (1, 1), 3, 4, (1,), 1, 2, 32, 64, (64,)),
+}
+
+
+class ConvNeXtBody(nn.Module):
+    """Maps are [row, height, width, channel]."""
+
+    config: NetworkConfig
+
+    @nn.compact
+    def __call__(self, features: Features, training: bool) -> Array:
+        """[row, width]."""
+        assert features.planes is not None and features.local_planes is not None
+        size, context = SIZES[self.config.body], features.vector
+        cells = self._stages(size, features.planes, context, training)
+        overview = self._layer(self._transformer(size, cells, context), size.global_width)
+        local = self._local(size, features.local_planes, overview)
+        x = self._norm(jnp.concatenate([overview, local, context], -1))
+        for width in size.head_widths:
+            x = self._layer(x, width)
+        return x
+
+    def _stages(self, size: Size, x: Array, context: Array, training: bool) -> Array:
+        rates = iter(np.linspace(0, MAX_DROP_RATE * training, sum(size.depths)).tolist())
+        x = self._norm(
+            _conv(self.config, x, size.width, max(3, size.stem_stride), size.stem_stride)
+        )
+        for stage, depth in enumerate(size.depths):
+            if stage:
+                x = _conv(self.config, self._norm(x), 2 * x.shape[-1], kernel=2, stride=2)
+            for _ in range(depth):
+                x = Block(self.config, size.kernel, drop_rate=next(rates))(x)
+            x = self._film(x, context)
+        return x.reshape(len(x), -1, x.shape[-1])
+
+    def _transformer(self, size: Size, cells: Array, context: Array) -> Array:
+        """The class token beside the mean of the cells' tokens, [row, 2 × width]."""
+        rows, num_cells, width = cells.shape
+        summary = self.param("class_token", nn.initializers.normal(0.02), (1, 1, width))
+        places = self.param("places", nn.initializers.normal(0.02), (num_cells, width))
+        told = dense(self.config, context, width)[:, None]
+        x = jnp.concatenate([jnp.tile(summary, (rows, 1, 1)), told, cells + places], 1)
+        for _ in range(size.num_layers):
+            projected = dense(self.config, self._norm(x), 3 * width)
+            heads = projected.reshape(rows, -1, 3, size.num_heads, width // size.num_heads)
+            attended = jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2))
+            x += dense(self.config, attended.reshape(x.shape), width)
+            x += dense(self.config, _gelu(dense(self.config, self._norm(x), 4 * width)), width)
+        x = self._norm(x)
+        return jnp.concatenate([x[:, 0], x[:, 2:].mean(1)], -1)
+
+    def _local(self, size: Size, x: Array, overview: Array) -> Array:
+        x = self._norm(_conv(self.config, x, size.width, kernel=3))
+        for dilation in size.dilations:
+            x = Block(self.config, size.kernel, dilation)(x)
+        x = self._layer(self._film(ResponseNorm()(x), overview), size.width // 2)
+        return self._layer(x.reshape(len(x), -1), size.local_width)
+
+    def _layer(self, x: Array, width: int) -> Array:
+        return _gelu(self._norm(dense(self.config, x, width)))
+
+    def _norm(self, x: Array) -> Array:
+        return _norm(self.config, x)
+
+    def _film(self, x: Array, condition: Array) -> Array:
+        """A scale and a shift per channel, which start as the identity."""
+        layer = nn.Dense(2 * x.shape[-1], kernel_init=nn.initializers.zeros, dtype=x.dtype)
+        scale, shift = jnp.split(layer(condition)[:, None, None], 2, -1)
+        return x * (1 + scale) + shift
+
+
+class Block(nn.Module):
+    config: NetworkConfig
+    kernel: int
+    dilation: int = 1
+    drop_rate: float = 0.0
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        config, width = self.config, x.shape[-1]
+        branch = _conv(config, x, width, self.kernel, kernel_dilation=self.dilation, groups=width)
+        branch = _gelu(dense(config, _norm(config, branch), 4 * width))
+        branch = dense(config, ResponseNorm()(branch), width)
+        branch *= self.param("scale", nn.initializers.constant(1e-6), (width,)).astype(x.dtype)
+        return x + nn.Dropout(self.drop_rate, broadcast_dims=(1, 2, 3), deterministic=False)(branch)
+
+
+class ResponseNorm(nn.Module):
+    """Global response normalisation: channels compete by their norms over the map."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        gain = self.param("gain", nn.initializers.zeros, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        # The tiny term keeps the gradient finite where a channel is all zero.
+        norms = jnp.sqrt(jnp.square(x).sum((1, 2), jnp.float32, keepdims=True) + 1e-12)
+        return (x + gain * x * norms / (norms.mean(-1, keepdims=True) + 1e-6) + bias).astype(
+            x.dtype
+        )
+
+
+def _conv(
+    config: NetworkConfig,
+    x: Array,
+    width: int,
+    kernel: int,
+    stride: int = 1,
+    groups: int = 1,
+    **options: Any,
+) -> Array:
+    options |= initialisers(config, kernel**2 * x.shape[-1] // groups)
+    return nn.Conv(
+        width,
+        (kernel, kernel),
+        stride,
+        feature_group_count=groups,
+        dtype=config.precision,
+        **options,
+    )(x)
+
+
+def _norm(config: NetworkConfig, x: Array) -> Array:
+    return nn.LayerNorm(epsilon=1e-6 if x.ndim == 4 else 1e-5, dtype=config.precision)(x)
+
+
+def _gelu(x: Array) -> Array:
+    return nn.gelu(x, approximate=False)

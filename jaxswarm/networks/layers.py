@@ -1,0 +1,41 @@
+"""Layers that take their initialisation and precision from the config. Use in compact methods."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.networks.config import NetworkConfig
+
+
+def initialisers(config: NetworkConfig, fan_in: int, gain: float = 1.0) -> dict[str, Any]:
+    """Keywords for a Flax layer. Uniform draws, which compile faster than orthogonal ones."""
+    if config.init == "torch":
+        return {"kernel_init": _uniform(fan_in**-0.5), "bias_init": _uniform(fan_in**-0.5)}
+    return {"kernel_init": _uniform(gain * (3 / fan_in) ** 0.5), "bias_init": nn.initializers.zeros}
+
+
+def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Array:
+    """A linear layer whose outputs start at `gain` times the size of its inputs."""
+    return nn.Dense(width, dtype=config.precision, **initialisers(config, x.shape[-1], gain))(x)
+
+
+def activate(config: NetworkConfig, x: Array) -> Array:
+    return getattr(nn, config.activation)(x)
+
+
+def stack(config: NetworkConfig, x: Array, widths: Sequence[int]) -> Array:
+    """Dense layers, each with the activation."""
+    for width in widths:
+        x = activate(config, dense(config, x, width))
+    return x
+
+
+def _uniform(bound: float) -> Callable[..., Array]:
+    def draw(key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
+        return jax.random.uniform(key, shape, dtype, -bound, bound)
+
+    return draw

@@ -1,0 +1,86 @@
+"""A network with its weights and its encoder, acting on a task."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.envs.contract import Env, Features, Policy, static
+from jaxswarm.envs.sampling import mask_scores
+from jaxswarm.networks import joint
+from jaxswarm.networks.config import NetworkConfig
+from jaxswarm.networks.network import Network
+
+
+class NetworkPolicy(Policy):
+    env: Env
+    params: Any
+    config: NetworkConfig = static()
+
+    @classmethod
+    def untrained(cls, key: Array, env: Env, config: NetworkConfig) -> "NetworkPolicy":
+        policy = cls(env, None, config)
+        state, features = policy._blank_inputs()
+        params = policy._network.init(key, policy.init(key), features, env.global_state(state))
+        return policy.replace(params=params["params"])
+
+    def init(self, key: Array | None = None) -> Array:
+        """float32[row, gru_width]."""
+        if not self.config.gru_width:
+            return jnp.zeros(0)
+        return jnp.zeros((len(self._blank_inputs()[1].vector), self.config.gru_width))
+
+    def act(self, key: Array, memory: Array, obs: Any, action_mask: Array) -> tuple[Array, Array]:
+        memory, scores = self.scores(memory, obs)
+        if self.config.temperature:
+            scores += self.config.temperature * jax.random.gumbel(key, scores.shape)
+        return memory, self.best(scores, action_mask)
+
+    def scores(self, memory: Array, obs: Any) -> tuple[Array, Array]:
+        """The new memory and the unmasked logits or advantages, float32[agent, action]."""
+        return self.forward(memory, self.encode(obs))[:2]
+
+    def encode(self, obs: Any) -> Features:
+        return self.env.encoders[str(self.config.encoder)](self.env, obs)
+
+    def forward(
+        self,
+        memory: Array,
+        features: Features,
+        world: Array | None = None,
+        dropout_key: Array | None = None,
+    ) -> tuple[Array, Array, Array]:
+        """See `Network`. Stochastic depth is on only with a `dropout_key`."""
+        keys = None if dropout_key is None else {"dropout": dropout_key}
+        variables = {"params": self.params}
+        outputs: Any = self._network.apply(
+            variables, memory, features, world, bool(keys), rngs=keys
+        )
+        return outputs
+
+    def evaluate(self, obs: Any, dropout_key: Array | None = None) -> tuple[Array, Array]:
+        """The scores and the value of a network that needs no memory and no global state."""
+        return self.forward(self.init(), self.encode(obs), None, dropout_key)[1:]
+
+    def best(self, scores: Array, action_mask: Array) -> Array:
+        """int32[agent]: the allowed action with the highest score."""
+        if not self.config.joint_actions:
+            return mask_scores(scores, action_mask).argmax(-1)
+        return joint.decode(
+            mask_scores(scores, joint.mask(action_mask)).argmax(-1), *action_mask.shape
+        )
+
+    @property
+    def _network(self) -> Network:
+        env = self.env
+        return Network(self.config, env.num_agents, env.num_actions, env.centralised)
+
+    def _blank_inputs(self) -> tuple[Any, Features]:
+        """A state and features of zeros, for their shapes."""
+
+        def inputs() -> tuple[Any, Features]:
+            state, ts = self.env.reset(jax.random.key(0))
+            return state, self.encode(ts.obs)
+
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(inputs))

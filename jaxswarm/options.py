@@ -1,0 +1,68 @@
+"""Frozen groups of options. Recipes, saved configs and command lines all pass through here."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+from flax import struct
+
+from jaxswarm import checks
+
+Check = Callable[..., Any]  # (name, value, *bounds) -> the clean value
+
+
+def option(default: Any, about: str, check: Check, *bounds: Any, traced: bool = False) -> Any:
+    """A field of an `Options` class. A `traced` one is a leaf: changing it never recompiles."""
+    metadata = {"about": about, "check": lambda name, value: check(name, value, *bounds)}
+    return struct.field(pytree_node=traced, default=default, metadata=metadata)
+
+
+def optional(check: Check) -> Check:
+    """`check`, but `None` passes too."""
+
+    def check_optional(name: str, value: Any, *bounds: Any) -> Any:
+        return None if str(value).lower() in ("none", "null") else check(name, value, *bounds)
+
+    return check_optional
+
+
+def sizes(name: str, value: Any, high: int) -> tuple[int, ...]:
+    """A list of up to 32 whole numbers, such as layer widths."""
+    items = checks.items(value)
+    if len(items) > 32:
+        raise checks.InputError(f"{name} takes at most 32 numbers, not {len(items)}")
+    return tuple(checks.integer(name, item, 1, high) for item in items)
+
+
+class Options(struct.PyTreeNode):
+    """Fields are `option`s, nested `Options`, or dictionaries of named numbers."""
+
+    def override(self, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """A copy with `values`, each checked, in place of its own."""
+        fields = {field.name: field for field in dataclasses.fields(self)}
+        changes = {}
+        for key, value in values.items():
+            name = checks.choice("option", f"{prefix}{key}", [prefix + known for known in fields])
+            current = getattr(self, key)
+            if not isinstance(current, Options | dict):
+                changes[key] = fields[key].metadata["check"](name, value)
+            elif not isinstance(value, Mapping):
+                raise checks.InputError(f"{name} is a group: set {name}.NAME, not {value!r}")
+            elif isinstance(current, Options):
+                changes[key] = current.override(value, f"{name}.")
+            else:
+                numbers = {k: checks.number(f"{name}.{k}", v) for k, v in value.items()}
+                changes[key] = current | numbers
+        return self.replace(**changes)
+
+    def describe(self, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
+        """Each option's dotted name, value and meaning."""
+        for field in dataclasses.fields(self):
+            name, value = prefix + field.name, getattr(self, field.name)
+            if isinstance(value, Options):
+                yield from value.describe(f"{name}.")
+            elif isinstance(value, dict):
+                for key, item in value.items():
+                    yield f"{name}.{key}", item, field.metadata["about"]
+            else:
+                yield name, value, field.metadata["about"]

@@ -1,0 +1,74 @@
+"""Everything that decides a run, resolved and checked."""
+
+import dataclasses
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+from jaxswarm import checks
+from jaxswarm.envs.contract import Env
+from jaxswarm.envs.registry import make
+from jaxswarm.evaluation.episodes import MAX_EPISODES
+from jaxswarm.learners.learner import Learner
+from jaxswarm.options import Options, option
+
+LEARNERS = ("ppo", "dqn")
+MAX_SEED = 2**31 - 1
+
+
+class RunOptions(Options):
+    seed: int = option(0, "of the first run, and of its evaluations", checks.integer, 0, MAX_SEED)
+    num_seeds: int = option(1, "runs to train at once, seeds counting up", checks.integer, 1, 1024)
+    episodes: int = option(2000, "in the final table; 0: no table", checks.integer, 0, MAX_EPISODES)
+    baselines: bool = option(True, "put the task's scripts in that table", checks.flag)
+    num_evaluations: int = option(5, "spread over the run", checks.integer, 0, 100)
+    evaluation_episodes: int = option(256, "in each of those", checks.integer, 1, MAX_EPISODES)
+    checkpoint_seconds: float = option(30.0, "between checkpoints", checks.number, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunConfig:
+    env: Env
+    learner: Learner
+    run: RunOptions
+
+    @classmethod
+    def resolve(
+        cls, learner: str, env: Env, recipe: str, options: Mapping[str, Any]
+    ) -> "RunConfig":
+        """The task's recipe under `options`, which may be the learner's and the run's."""
+        kind = learner_class(learner)
+        own = [field.name for field in dataclasses.fields(RunOptions)]
+        checks.known_keys("option", options, own + [f.name for f in dataclasses.fields(kind)])
+        run = RunOptions().override({key: options[key] for key in options if key in own})
+        rest = {key: options[key] for key in options if key not in own}
+        return cls(env, kind.for_task(env, rest, recipe), run)
+
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "RunConfig":
+        """Rebuilds a saved run from its own values, whatever today's recipes say."""
+        env = make(document["task"], **document["settings"])
+        learner = learner_class(document["learner"])().override(document["options"])
+        learner.check(env)
+        return cls(env, learner, RunOptions().override(document["run"]))
+
+    def to_document(self) -> dict[str, Any]:
+        return {
+            "learner": self.learner.name,
+            "task": self.env.name,
+            "settings": self.env.settings(),
+            "options": dataclasses.asdict(self.learner),
+            "run": dataclasses.asdict(self.run),
+        }
+
+    @property
+    def seeds(self) -> range:
+        return range(self.run.seed, self.run.seed + self.run.num_seeds)
+
+
+def learner_class(name: str) -> type[Learner]:
+    """Imported on demand, so that only PPO pays for loading distrax."""
+    module = importlib.import_module(
+        f"jaxswarm.learners.{checks.choice('learner', name, LEARNERS)}"
+    )
+    return getattr(module, name.upper())

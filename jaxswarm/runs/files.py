@@ -1,0 +1,107 @@
+"""Files that are either whole or absent, and hold data only: loading one never runs code."""
+
+import contextlib
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxswarm.checks import InputError
+
+FORMAT_VERSION = 1  # of run folders, checkpoints and policies
+HEADER = "header"
+
+Tree = TypeVar("Tree")
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` only once it is complete and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as file:
+        file.write(text.encode())
+
+
+def stamped(document: Mapping[str, Any]) -> str:
+    """JSON that carries the format version."""
+    return json.dumps({"format_version": FORMAT_VERSION, **document}, indent=2) + "\n"
+
+
+def unstamped(path: Path, text: str | bytes) -> dict[str, Any]:
+    """The document that `stamped` wrote. Call it inside `reading`."""
+    document = json.loads(text)
+    if (version := document.pop("format_version")) != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}; this release reads {FORMAT_VERSION}. "
+            "Upgrade jaxswarm."
+        )
+    return document
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a damaged file causes into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        EOFError,
+        zipfile.BadZipFile,
+    ) as error:
+        raise InputError(f"{path} is damaged or is not a jaxswarm file ({error!r})") from error
+
+
+def save_tree(path: Path, header: Mapping[str, Any], tree: Any) -> None:
+    """Saves host copies of a pytree's leaves by name, so that any device can load them."""
+    arrays = {name: np.asarray(leaf) for name, leaf in _named(tree).items()}
+    with atomic(path) as file:
+        np.savez(file, allow_pickle=False, **{HEADER: np.bytes_(stamped(header))}, **arrays)
+
+
+def load_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the named leaves that `save_tree` wrote."""
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        arrays = dict(archive)
+        return unstamped(path, arrays.pop(HEADER).item()), arrays
+
+
+def fill(like: Tree, arrays: Mapping[str, np.ndarray], problem: str) -> Tree:
+    """The tree `like` with `arrays` as its leaves. A mismatch is reported after `problem`."""
+    wanted = _named(like)
+    for name in sorted(wanted.keys() | arrays.keys()):
+        saved, needed = (_describe(leaves.get(name)) for leaves in (arrays, wanted))
+        if saved != needed:
+            raise InputError(f"{problem}: {name} is {saved} in the file, but must be {needed}")
+    return jax.tree.unflatten(jax.tree.structure(like), jax.device_put([arrays[n] for n in wanted]))
+
+
+def _named(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def _describe(leaf: Any) -> str:
+    return "absent" if leaf is None else f"{leaf.dtype}{list(leaf.shape)}"

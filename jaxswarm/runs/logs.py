@@ -1,0 +1,53 @@
+"""A run's curves, as JSON Lines and for TensorBoard."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tensorboardX import SummaryWriter
+
+from jaxswarm.runs import files
+
+Record = dict[str, Any]  # seed, steps, seconds, and a number or None for each statistic
+LOG_FILES = {"train": "metrics.jsonl", "evaluation": "evaluations.jsonl"}
+
+
+class Logs:
+    """Opening drops whatever was logged after `steps`, as a resumed run will log it again."""
+
+    def __init__(self, folder: Path, seeds: range, steps: int) -> None:
+        self.folder = folder
+        for kind, name in LOG_FILES.items():
+            kept = [record for record in read(folder, kind) if record["steps"] <= steps]
+            files.write_text(folder / name, "".join(map(_line, kept)))
+        self.boards = {
+            seed: SummaryWriter(str(folder / "tensorboard" / f"seed_{seed}"), purge_step=steps + 1)
+            for seed in seeds
+        }
+
+    def write(self, kind: str, seed: int, steps: int, seconds: float, values: Record) -> None:
+        record = {"seed": seed, "steps": steps, "seconds": round(seconds, 2), **values}
+        with (self.folder / LOG_FILES[kind]).open("a", encoding="utf-8") as file:
+            file.write(_line(record))
+        for name, value in values.items():
+            if value is not None:
+                self.boards[seed].add_scalar(
+                    name if "/" in name else f"{kind}/{name}", value, steps
+                )
+
+    def close(self) -> None:
+        for board in self.boards.values():
+            board.close()
+
+
+def read(folder: Path, kind: str) -> list[Record]:
+    """The records of one of `LOG_FILES`. A last line that a crash cut short is left out."""
+    path = folder / LOG_FILES[kind]
+    if not path.exists():
+        return []
+    with files.reading(path):
+        return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+
+
+def _line(record: Record) -> str:
+    return json.dumps(record, allow_nan=False) + "\n"

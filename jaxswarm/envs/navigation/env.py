@@ -14,6 +14,7 @@ from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import Env, Metric, TimeStep, compiled, shared_stream
 from jaxswarm.envs.navigation import observations, rules
 from jaxswarm.envs.navigation.observations import Obs
+from jaxswarm.envs.navigation.recipes import RECIPES
 from jaxswarm.envs.navigation.rules import Outcome, State
 from jaxswarm.envs.navigation.scenario import (
     BENCHMARK_STARTS,
@@ -37,7 +38,7 @@ class Navigation(Env):
         "collision": Metric(binary=True),
         "length": Metric(),
     }
-    encoders: ClassVar = {"team": observations.team}
+    encoders: ClassVar = {"team": observations.team, "egocentric": observations.egocentric}
     baselines: ClassVar = {"random": lambda env: RandomPolicy()}
 
     scenario: Scenario
@@ -83,22 +84,31 @@ class Navigation(Env):
         state = rules.initial_state(self.scenario)
         none = jnp.int32(0)
         outcome = Outcome(state.reached, none, none, none, jnp.float32(0))
-        return state, self._report(state, outcome, acted=jnp.zeros(self.num_agents, bool))
+        return state, self._report(
+            state, outcome, jnp.float32(0), acted=jnp.zeros(self.num_agents, bool)
+        )
 
     @compiled
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
-        move = rules.slip(key, self.scenario, state.cell, jnp.asarray(action, jnp.int32))
+        action = jnp.asarray(action, jnp.int32)
+        move = rules.slip(key, self.scenario, state.cell, action)
         over = state.terminated | rules.truncated(self.scenario, state)
         moved, outcome = rules.transition(self.scenario, state, move)
         moved, outcome = select(
             over, (state, jax.tree.map(jnp.zeros_like, outcome)), (moved, outcome)
         )
-        return moved, self._report(moved, outcome, acted=~state.reached & ~over)
+        # What a crash would forfeit, roughly. Any figure fixed before the draw keeps the mean zero.
+        stake = self._potential(state) - self.scenario.collision_penalty
+        luck = jnp.where(over, 0, stake * rules.crashes_spared(self.scenario, state, action, move))
+        return moved, self._report(moved, outcome, luck, acted=~state.reached & ~over)
 
     def global_state(self, state: State) -> Array:
         return observations.team(self, Obs(state.cell, state.reached)).vector[0]
 
-    def _report(self, state: State, outcome: Outcome, acted: Array) -> TimeStep:
+    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
+        return RECIPES[learner](self.scenario)
+
+    def _report(self, state: State, outcome: Outcome, luck: Array, acted: Array) -> TimeStep:
         def shared(value: Array) -> Array:
             return jnp.full(self.num_agents, value, jnp.float32)
 
@@ -114,7 +124,11 @@ class Navigation(Env):
             # One action is left to a drone that has arrived, so that no search branches on it.
             action_mask=~state.reached[:, None] | (jnp.arange(self.num_actions) == 0),
             reward=shared(outcome.reward),
-            terms={"arrivals": shared(outcome.arrivals), "collisions": shared(outcome.collisions)},
+            terms={
+                "arrivals": shared(outcome.arrivals),
+                "collisions": shared(outcome.collisions),
+                "luck": shared(luck),
+            },
             potential=shared(self._potential(state)),
             acted=acted,
             stream=shared_stream(state.terminated, truncated, self.num_agents),

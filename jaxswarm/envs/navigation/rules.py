@@ -4,6 +4,7 @@ The functions on one drone broadcast over leading axes, so that planners can tab
 """
 
 import functools
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -117,7 +118,7 @@ def judge(scenario: Scenario, had_reached: Array, cell: Array, bounced: Array) -
     reached = had_reached | (cell == scenario.goal_cells)
     arrivals = (reached & ~had_reached).sum()
     obstacle_hits = bounced.sum()
-    drone_hits = ((cell[:, None] == cell) & ~np.eye(len(cell), dtype=bool)).any(0).sum()
+    drone_hits = ((cell[:, None] == cell) & teammates(len(cell))[..., 0]).any(0).sum()
     reward = (
         len(cell) * scenario.step_cost
         + (obstacle_hits + drone_hits) * scenario.collision_penalty
@@ -153,6 +154,29 @@ def offset(scenario: Scenario, origin: Array, target: Array) -> list[Array]:
     return [end - start for start, end in pairs]
 
 
+def steps(offset: Sequence[Array]) -> Array:
+    """int32[...]: the fewest moves that cover an offset."""
+    return functools.reduce(jnp.maximum, map(jnp.abs, offset))
+
+
 def steps_to_goal(scenario: Scenario, cell: Array) -> Array:
     """int32[agent]: the moves that each drone would need with no slip and no obstacles."""
-    return functools.reduce(jnp.maximum, map(jnp.abs, offset(scenario, cell, scenario.goal_cells)))
+    return steps(offset(scenario, cell, scenario.goal_cells))
+
+
+def crashes_spared(scenario: Scenario, state: State, action: Array, move: Array) -> Array:
+    """float32[]: the crashes that each drone's command risked, less those that its move brought.
+
+    Each drone is judged against where the others really went, so the mean is exactly zero.
+    """
+    moves = jnp.arange(len(scenario.moves))
+    ends, bounces = fly(scenario, state.cell[:, None], state.reached[:, None], moves)
+    cell, _ = fly(scenario, state.cell, state.reached, move)
+    crashes = bounces | (teammates(len(cell)) & (ends == cell[:, None, None])).any(0)
+    surprise = move_probabilities(scenario, state.cell, action) - (moves == move[:, None])
+    return (surprise * crashes).sum()
+
+
+def teammates(num_drones: int) -> np.ndarray:
+    """bool[teammate, agent, 1]: false where the two are the same drone."""
+    return ~np.eye(num_drones, dtype=bool)[..., None]

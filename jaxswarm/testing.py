@@ -21,7 +21,7 @@ def check_contract(env: Env, max_steps: int = 1001, num_envs: int = 3) -> None:
     chex.assert_trees_all_equal(rebuilt, env)
     _check_types(env)
 
-    def play(env: Env, key: Array) -> Any:
+    def play(key: Array) -> Any:
         def advance(carry: tuple[Any, Array], key: Array) -> Any:
             state, action_mask = carry
             action_key, step_key = jax.random.split(key)
@@ -41,9 +41,8 @@ def check_contract(env: Env, max_steps: int = 1001, num_envs: int = 3) -> None:
 
     with jax.debug_key_reuse(True):
         keys = jax.random.split(jax.random.key(0), num_envs)
-        first, steps, unchanged, peak = jax.device_get(
-            jax.jit(jax.vmap(play, (None, 0)))(env, keys)
-        )
+        # `map`, because the key checker mistakes a scan under `vmap` for reuse.
+        first, steps, unchanged, peak = jax.device_get(jax.lax.map(play, keys))
 
     assert not first.done.any(), "reset must not end the episode"
     assert not first.reward.any(), "reset must pay nothing"

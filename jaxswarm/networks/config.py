@@ -1,10 +1,13 @@
 """What a network is made of. A saved policy carries this."""
 
+import jax
+
 from jaxswarm import checks
 from jaxswarm.options import Options, option, optional, sizes
 
 MAX_WIDTH = 16_384
 BODIES = ("dense", "sets", "convnext", "convnext_small")
+PRECISIONS = ("float32", "bfloat16", "auto")  # auto: bfloat16 on an accelerator
 
 
 def _text(name: str, value: object) -> str:
@@ -28,6 +31,13 @@ class NetworkConfig(Options):
     activation: str = option("relu", "relu or tanh", checks.choice, ("relu", "tanh"))
     init: str = option("scaled", "scaled, or torch: PyTorch's", checks.choice, ("scaled", "torch"))
     precision: str = option(
-        "float32", "of layers: float32 or bfloat16", checks.choice, ("float32", "bfloat16")
+        "float32", f"of layers: {', '.join(PRECISIONS)}", checks.choice, PRECISIONS
     )
     temperature: float = option(0.0, "of the trained policy; 0: greedy", checks.number, 0, 100)
+
+    @property
+    def dtype(self) -> str:
+        """What layers compute in. Weights stay float32, so a policy runs on any device."""
+        if self.precision != "auto":
+            return self.precision
+        return "float32" if jax.default_backend() == "cpu" else "bfloat16"

@@ -148,13 +148,13 @@ def _conv(
         (kernel, kernel),
         stride,
         feature_group_count=groups,
-        dtype=config.precision,
+        dtype=config.dtype,
         **options,
     )(x)
 
 
 def _norm(config: NetworkConfig, x: Array) -> Array:
-    return nn.LayerNorm(epsilon=1e-6 if x.ndim == 4 else 1e-5, dtype=config.precision)(x)
+    return nn.LayerNorm(epsilon=1e-6 if x.ndim == 4 else 1e-5, dtype=config.dtype)(x)
 
 
 def _gelu(x: Array) -> Array:

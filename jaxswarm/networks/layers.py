@@ -20,7 +20,7 @@ def initialisers(config: NetworkConfig, fan_in: int, gain: float = 1.0) -> dict[
 
 def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Array:
     """A linear layer whose outputs start at `gain` times the size of its inputs."""
-    return nn.Dense(width, dtype=config.precision, **initialisers(config, x.shape[-1], gain))(x)
+    return nn.Dense(width, dtype=config.dtype, **initialisers(config, x.shape[-1], gain))(x)
 
 
 def activate(config: NetworkConfig, x: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxswarm.envs.contract import Policy
+from jaxswarm.envs.sampling import sample_allowed
 from jaxswarm.envs.search import bitplanes
 from jaxswarm.envs.search.observations import Obs
 
@@ -20,15 +21,18 @@ class Nearest(Policy):
     """Heads for the target once it is known, and until then for the nearest unseen cell."""
 
     def act(self, key: Array, memory: Any, obs: Obs, action_mask: Array) -> tuple[Any, Array]:
-        return memory, jax.vmap(self._move)(obs, action_mask)
+        best = jax.vmap(self._best_moves)(obs)
+        return memory, sample_allowed(
+            key, jnp.where(best.any(-1, keepdims=True), best, action_mask)
+        )
 
-    def _move(self, obs: Obs, action_mask: Array) -> Array:
+    def _best_moves(self, obs: Obs) -> Array:
+        """bool[action]. A draw settles ties, which also parts drones that know the same."""
         size = obs.seen.shape[-1]
         passable = bitplanes.whole(size) & ~obs.obstacles  # Unknown cells count as free.
         target = bitplanes.box(size, obs.target)
         goal = jnp.where(obs.target[0] >= 0, target, self._unexplored(obs, passable))
-        towards = bitplanes.moves_towards(goal, passable, obs.position)
-        return jnp.argmax(action_mask * (1 + towards))
+        return bitplanes.moves_towards(goal, passable, obs.position)
 
     def _unexplored(self, obs: Obs, passable: Array) -> Array:
         """The plane of cells to explore next."""

@@ -11,12 +11,11 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.contract import (
     BOOTSTRAPS,
-    ENDS,
-    GOES_ON,
     Env,
     Metric,
     TimeStep,
     compiled,
+    shared_stream,
     static,
 )
 from jaxswarm.envs.sampling import RandomPolicy
@@ -125,9 +124,8 @@ class Search(Env):
     def start(self, drawn: scenario.Scenario) -> tuple[State, TimeStep]:
         """`reset` on a scenario of your choosing."""
         state, snapshots = rules.start(drawn, self.num_agents, self.num_visit_digits)
-        nobody = jnp.zeros(self.num_agents, bool)
         events = {name: jnp.zeros(self.num_agents) for name in rules.REWARDS}
-        return state, _report(state, snapshots, events, acted=nobody, credited=nobody)
+        return state, _report(state, state, snapshots, events, jnp.zeros(self.num_agents, bool))
 
     def play_round(self, state: State, action: Array, fault_draw: Array) -> tuple[State, TimeStep]:
         """`step` with its noise given: a drone breaks if its `fault_draw` is below the rate."""
@@ -135,8 +133,7 @@ class Search(Env):
         if self.auto_nav:
             action, steered = autonav.steer(state, action, fault_draw)
         new, snapshots, events = rules.transition(state, action, fault_draw)
-        credited = new.found & ~state.found & new.alive & (events["found"] == 0)
-        return new, _report(new, snapshots, events, (events["step"] > 0) & ~steered, credited)
+        return new, _report(state, new, snapshots, events, (events["step"] > 0) & ~steered)
 
     def global_state(self, state: State) -> Array:
         drawn, size = state.scenario, self.grid_size
@@ -150,24 +147,26 @@ class Search(Env):
 
 
 def _report(
-    state: State, snapshots: Snapshots, events: dict[str, Array], acted: Array, credited: Array
+    before: State, state: State, snapshots: Snapshots, events: dict[str, Array], acted: Array
 ) -> TimeStep:
-    drawn = state.scenario
-    obs = observations.observe(state, snapshots)
-    # Φ jumps when a drone learns where the target is, and rises as it draws near.
-    distance = jnp.abs(state.position - drawn.target).sum(-1)
-    potential = jnp.where(obs.target[:, 0] >= 0, jnp.maximum(16 - distance, 0), 0)
-    stream = jnp.where(
-        state.alive & state.found, ENDS, jnp.where(state.alive & ~state.done, GOES_ON, BOOTSTRAPS)
-    )
+    drawn, obs = state.scenario, observations.observe(state, snapshots)
+    knew_target = bitplanes.contains(before.beliefs.seen, drawn.target)
+    gaps = [jnp.abs(each.position - drawn.target).sum(-1) for each in (before, state)]
+    credited = state.found & ~before.found & state.alive & (events["found"] == 0)
+    extras = {
+        "team_credit": credited * rules.REWARDS["found"],
+        "exploration": ~knew_target * events["new_cells"],
+        "approach": knew_target * (gaps[0] - gaps[1]),
+    }
+    stream = shared_stream(state.found, state.done, len(acted))
     return TimeStep(
         obs=obs,
         action_mask=jax.vmap(bitplanes.neighbours_in, (None, 0))(drawn.free, state.position),
         reward=rules.reward(events),
-        terms=events | {"team_credit": credited * jnp.float32(rules.REWARDS["found"])},
-        potential=potential.astype(jnp.float32),
+        terms=events | {name: term.astype(jnp.float32) for name, term in extras.items()},
+        potential=jnp.zeros(len(acted)),
         acted=acted,
-        stream=stream.astype(jnp.int8),
+        stream=jnp.where(state.alive, stream, BOOTSTRAPS),
         terminated=state.found,
         truncated=state.done & ~state.found,
         metrics=rules.metrics(state),

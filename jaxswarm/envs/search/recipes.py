@@ -2,26 +2,90 @@
 
 from typing import Any
 
+# Pay for new cells until the target is known, then for nearing it.
+SHAPED = {
+    "task": 0,
+    "exploration": 0.02,
+    "approach": 0.3,
+    "step": -0.05,
+    "found": 2,
+    "team_credit": 0.01,
+}
+
+PUBLISHED: dict[str, Any] = {
+    "total_steps": 5_000_000,  # The source trained for 50,000 episodes: about this many rounds.
+    "num_envs": 1,
+    "rollout_steps": 8,
+    "gradient_steps": 5,  # One for every 4 turns, at the source's mean team of 2.5.
+    "batch_size": 6,  # Rounds, so about 16 turns.
+    "replay_size": 200_000,
+    "learning_starts": 16,
+    "learning_rate": 5e-4,
+    "final_learning_rate": 1e-6,
+    "warmup_share": 0.1,
+    "adam_epsilon": 1e-8,
+    "weight_decay": 1e-6,
+    "max_grad_norm": 1,
+    "target_period": 500,
+    "target_rate": 1,
+    "final_epsilon": 0.05,
+    "epsilon_decay": "exponential",
+    "epsilon_share": 0.12,  # 0.9995 ** episode reaches 0.05 after 5,990 episodes.
+    "reward": {"task": 1, "team_credit": 1},
+    "network": {
+        "encoder": "planes",
+        "body": "convnext",
+        "policy_widths": (),
+        "value_widths": (),
+        "init": "torch",
+        "precision": "auto",
+    },
+}
+
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "ppo": {
         "default": {
-            "total_steps": 3_000_000,
+            "total_steps": 1_500_000,
             "num_envs": 256,
-            "rollout_steps": 32,
+            "rollout_steps": 16,
             "num_minibatches": 8,
             "num_epochs": 1,
-            "learning_rate": 2e-3,
-            "gae_lambda": 0.9,
+            "learning_rate": 3e-3,
+            "gae_lambda": 0.85,
             "entropy_weight": 0.01,
-            "reward": {
-                "task": 0,
-                "step": -0.02,
-                "new_cells": 0.02,
-                "found": 1,
-                "team_credit": 0.005,
-                "potential": 0.2,
-            },
-            "network": {"policy_widths": (), "value_widths": (), "shared_widths": (128, 128)},
+            "discount": 0.97,
+            "reward": SHAPED,
+            "network": {"shared_widths": (128, 64), "policy_widths": (), "value_widths": ()},
         },
+        "published_small": {
+            "total_steps": 500_000,
+            "num_envs": 64,
+            "num_epochs": 1,
+            "reward": SHAPED,
+            "network": {
+                "encoder": "planes",
+                "body": "convnext_small",
+                "policy_widths": (),
+                "value_widths": (),
+            },
+        },
+    },
+    "dqn": {
+        "default": {
+            "total_steps": 1_500_000,
+            "num_envs": 128,
+            "rollout_steps": 4,
+            "gradient_steps": 4,
+            "batch_size": 128,
+            "replay_size": 300_000,
+            "epsilon_share": 0.1,
+            "max_grad_norm": 10,
+            "reward": SHAPED,
+            "network": {"shared_widths": (128, 64), "policy_widths": (), "value_widths": ()},
+        },
+        "published": PUBLISHED,
+        # The same module and settings, small enough for a CPU.
+        "published_small": PUBLISHED
+        | {"total_steps": 200_000, "network": PUBLISHED["network"] | {"body": "convnext_small"}},
     },
 }

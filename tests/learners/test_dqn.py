@@ -1,0 +1,191 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from probes import Probe, TeamProbe, first_outputs, trained
+
+import jaxswarm
+from jaxswarm.learners.dqn import DQN
+from jaxswarm.learners.replay import Replay, Row
+
+SMALL = {"batch_size": 32, "replay_size": 2000, "learning_starts": 200, "target_rate": 0.1}
+window = jax.jit(jax.vmap(Replay.window, (None, None, 0, None, None)), static_argnums=3)
+add = jax.jit(Replay.add)
+
+
+def first_q(learner, state, choose):
+    scores, value, cue = first_outputs(state.policy)
+    return learner.q_value(state.policy.env, (scores, value), choose(cue))
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "options"),
+    [
+        ("constant", 5, {}),
+        ("fault", 5, {"double": False}),
+        ("delayed", 0.8**2, {"n_step": 2, "dueling": False, "target_rate": 1, "target_period": 10}),
+    ],
+)
+def test_q_values_bootstrap_at_time_outs_and_faults_but_not_at_ends(kind, value, options):
+    learner, state, _ = trained(DQN, Probe.create(kind), **SMALL | options)
+    assert_allclose(first_q(learner, state, lambda cue: cue), value, rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("task", "joint", "pay"), [(Probe, False, 1), (TeamProbe, False, 2), (TeamProbe, True, 2)]
+)
+def test_q_values_of_the_best_and_worst_allowed_actions(task, joint, pay):
+    options = SMALL | {"n_step": 1, "final_epsilon": 0.3, "network": {"joint_actions": joint}}
+    learner, state, stats = trained(DQN, task.create("cue", length=2), **options)
+    assert_allclose(first_q(learner, state, lambda cue: cue), 1.8 * pay, atol=0.06)
+    assert_allclose(first_q(learner, state, lambda cue: 1 - cue), 0.8 * pay, atol=0.06)
+    assert state.replay.rows.action.max() == 1  # Exploration keeps to the mask.
+    assert_allclose(stats["learner/realised_return"], 0.85 * 1.8 * pay, rtol=0.05)
+    assert_allclose(stats["learner/predicted_q"], (0.85 + 0.8) * pay, rtol=0.05)
+    assert stats["learner/td_error"] < 0.05
+
+
+def test_a_masked_action_is_never_the_target():
+    env = Probe.create()
+    learner, state, _ = trained(DQN, env, num_updates=1, **SMALL)
+    transition = jax.tree.map(jnp.asarray, state.replay).window(0, 7, 1, 0.5)
+    lure = jax.tree.map(
+        lambda x: x + np.float32([0, 0, 30]) if x.shape == (3,) else x, state.policy.params
+    )
+    tempted = state.policy.replace(params=lure)
+    assert (
+        learner.target(tempted, tempted, transition) < 0
+    ).all()  # The lure only raises the mean.
+
+
+def test_a_rows_q_values_are_the_same_alone_and_in_a_batch():
+    learner, env = DQN(), Probe.create()
+    scores, value = jax.random.normal(jax.random.key(0), (4, 2, 3)), jnp.ones((4, 2))
+    action = jnp.zeros((4, 2), int)
+    together = jax.vmap(learner.q_value, (None, 0, 0))(env, (scores, value), action)
+    assert_allclose(together, 1 + scores[..., 0] - scores.mean(-1), atol=1e-6)
+
+
+def random_rows(generator, count):
+    kinds = generator.choice(4, (count, 1, 2), p=[0.7, 0.1, 0.1, 0.1])
+    return [
+        Row(
+            obs=np.int32([index]),
+            action_mask=np.ones((1, 2, 3), bool),
+            action=np.zeros((1, 2), np.int32),
+            reward=generator.normal(size=(1, 2)).astype(np.float32),
+            is_step=kind < 2,
+            ends=kind % 2 == 1,
+        )
+        for index, kind in enumerate(kinds)
+    ]
+
+
+@given(st.integers(0, 2**31), st.integers(9, 30))
+def test_windows_match_a_plain_loop_on_a_wrapped_buffer(seed, count):
+    rows = random_rows(np.random.default_rng(seed), count)
+    replay = Replay.empty(rows[0], 8)
+    for row in rows:
+        replay = add(replay, row)
+    found = jax.device_get(window(replay, 0, np.arange(1, 8), 3, 0.5))
+    for index, first in enumerate(range(count - 2, count - 9, -1)):
+        learners = set(np.flatnonzero(rows[first].is_step))
+        running, totals, at = set(learners), np.zeros(2), first
+        while at < min(first + 3, count - 1):
+            row = jax.tree.map(lambda x: x[0], rows[at])
+            if any(not row.is_step[agent] and not row.ends[agent] for agent in running):
+                break
+            for agent in running:
+                totals[agent] += 0.5 ** (at - first - (not row.is_step[agent])) * row.reward[agent]
+            running -= set(np.flatnonzero(row.ends))
+            at += 1
+        assert (found.row.obs[index], found.next_obs[index]) == (first, at)
+        for agent in learners:
+            assert found.n_step_return[index, agent] == pytest.approx(totals[agent], abs=1e-5)
+            assert found.weight[index, agent] == (0.5 ** (at - first) if agent in running else 0)
+
+
+def test_a_truncated_step_keeps_its_final_observation():
+    env = jaxswarm.make("search", num_drones=1, max_rounds=1, density=0, grid_size=8)
+    learner = DQN.for_task(env, {"num_envs": 4, "rollout_steps": 4, "replay_size": 100})
+
+    @jax.jit
+    def sample():
+        state, _ = learner.collect(jax.random.key(0), learner.init(0, env))
+        return state.replay.sample(jax.random.key(1), 64, 3, 0.5)
+
+    batch = jax.device_get(sample())
+    timed_out = (batch.row.is_step & ~batch.row.ends)[:, 0]
+    moved = np.abs(batch.next_obs.position - batch.row.obs.position).sum((1, 2))
+    assert timed_out.sum() > 10
+    assert (moved[timed_out] == 1).all()  # A new start would be on a corner.
+    assert (batch.weight[timed_out] == 0.5).all()
+
+
+def test_the_published_replay_fits_in_300_megabytes():
+    env = jaxswarm.make("search", num_drones=(1, 4))
+    learner = DQN.for_task(env, recipe="published")
+    replay = jax.eval_shape(learner.init, np.uint32(0), env).replay
+    assert replay.rows.reward.size == 200_000
+    assert sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(replay)) < 300e6
+
+
+def test_target_copies_keep_their_own_period():
+    env = Probe.create()
+    options = {
+        "num_envs": 5,
+        "gradient_steps": 3,
+        "target_period": 7,
+        "target_rate": 1,
+        "learning_starts": 0,
+    }
+    learner = DQN.for_task(env, SMALL | options)
+    state, update, copies = jax.jit(learner.init)(0, env), jax.jit(learner.update), []
+    for number in range(1, 15):
+        before = jax.tree.leaves(state.target_params)[0]
+        state, _ = update(state)
+        if (jax.tree.leaves(state.target_params)[0] != before).any():
+            copies.append(number)
+    assert copies == [3, 5, 7, 10, 12, 14]
+    chex.assert_trees_all_equal(state.target_params, state.policy.params)
+
+
+def test_schedules():
+    learner = DQN(
+        learning_rate=5e-4,
+        final_learning_rate=1e-6,
+        warmup_share=0.1,
+        epsilon_share=0.5,
+        final_epsilon=0.04,
+    )
+    assert_allclose(
+        learner.rate(jnp.array([0, 0.1, 0.55, 1])), [1e-4, 5e-4, 2.505e-4, 1e-6], rtol=1e-3
+    )
+    assert_allclose(learner.exploration(jnp.array([0, 0.25, 0.9])), [1, 0.52, 0.04], rtol=1e-5)
+    assert learner.replace(epsilon_decay="exponential").exploration(0.25) == pytest.approx(0.2)
+
+
+def test_no_key_is_used_twice():
+    env = Probe.create()
+    learner = DQN.for_task(env, SMALL | {"learning_starts": 0})
+    with jax.debug_key_reuse(True):
+        _, stats = jax.jit(lambda: learner.update(learner.init(0, env)))()
+    assert stats["learner/td_error"][1] == learner.gradient_steps
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "options", "message"),
+    [
+        ("defense", {}, {"network": {"joint_actions": True}}, "at most 65,536 joint actions"),
+        ("search", {}, {"network": {"joint_actions": True}}, "needs one controller"),
+        ("search", {}, {"network": {"gru_width": 8}}, "for PPO only"),
+        ("search", {}, {"replay_size": 10}, "replay_size must hold"),
+    ],
+)
+def test_what_it_cannot_do_is_refused(task, settings, options, message):
+    with pytest.raises(jaxswarm.InputError, match=message):
+        DQN.for_task(jaxswarm.make(task, **settings), options)

@@ -1,0 +1,174 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from probes import Probe, TeamProbe, first_outputs, trained
+
+import jaxswarm
+from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON
+from jaxswarm.learners import ppo
+from jaxswarm.learners.learner import linear
+from jaxswarm.learners.ppo import PPO
+from jaxswarm.learners.reward_scale import RewardScale
+from jaxswarm.runs import chunk
+
+
+def first_batch(env, **options):
+    learner = PPO.for_task(env, {"num_envs": 5, "rollout_steps": 7} | options)
+
+    @jax.jit
+    def gather():
+        return learner.prepare(*learner.collect(jax.random.key(0), learner.init(0, env))[:2])
+
+    return learner, *gather()
+
+
+def gradient(learner, state, batch):
+    differentiate = jax.jit(jax.value_and_grad(learner.loss, has_aux=True))
+    return differentiate(state.policy.params, state.policy, batch, 0.0)
+
+
+@pytest.mark.parametrize(("kind", "value"), [("constant", 5), ("fault", 5), ("delayed", 0.8**2)])
+def test_values_bootstrap_at_time_outs_and_faults_but_not_at_ends(kind, value):
+    _, state, _ = trained(PPO, Probe.create(kind), normalise_reward=False)
+    assert_allclose(first_outputs(state.policy)[1], value, rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("task", "best", "options"),
+    [
+        (Probe, 3, {"network": {"central_critic": True}, "num_envs": 14}),
+        (TeamProbe, 6, {"clip_value": True, "final_clip": 0.05, "minibatch_by": "step"}),
+    ],
+)
+def test_it_learns_the_best_allowed_action(task, best, options):
+    _, _, stats = trained(PPO, task.create("cue"), **options)
+    assert 0.97 * best < stats["score"] <= best
+
+
+def test_only_a_recurrent_network_remembers_the_cue():
+    env = Probe.create("memory")
+    assert trained(PPO, env)[2]["score"] < 0.6
+    _, state, _ = trained(PPO, env, network={"gru_width": 8})
+    assert jaxswarm.evaluate(env, state.policy, jax.random.key(0), 100)["score"].mean() == 1
+
+
+def test_the_first_ratio_is_one_across_episode_ends():
+    learner, state, batch = first_batch(Probe.create("memory"), network={"gru_width": 8})
+    assert batch.rollout.done[:-1].any()
+    assert np.abs(batch.rollout.memory).max() > 0.01
+    assert not batch.rollout.memory[3].any()  # Cleared before an episode's first observation.
+    logit, value = ppo.replay(state.policy, batch.rollout)
+    assert_allclose(logit, batch.rollout.logit, atol=1e-7)
+    assert_allclose(value, batch.rollout.value, atol=1e-6)
+    assert gradient(learner, state, batch)[0][1]["kl"] < 1e-9
+
+
+def test_advantages_match_a_plain_loop():
+    generator = np.random.default_rng(0)
+    _, _, batch = first_batch(Probe.create())
+    shape = batch.advantage.shape
+    value, final_value, reward = generator.normal(size=(3, *shape))
+    stream, acted = (
+        generator.choice([GOES_ON] * 3 + [BOOTSTRAPS, ENDS], shape),
+        generator.random(shape) < 0.7,
+    )
+    last = generator.normal(size=shape[1:])
+    rollout = batch.rollout.replace(
+        value=value, final_value=final_value, reward=reward, stream=stream, acted=acted
+    )
+    expected = np.zeros(shape)
+    for lane in np.ndindex(shape[1:]):
+        following = last[lane]  # The λ-return from the next step on, mixed with its value.
+        for at in ((time, *lane) for time in reversed(range(shape[0]))):
+            rest = {GOES_ON: following, BOOTSTRAPS: final_value[at], ENDS: 0}[stream[at]]
+            if acted[at] or stream[at] != BOOTSTRAPS:
+                expected[at] = reward[at] + 0.9 * rest - value[at]
+            following = value[at] + 0.7 * expected[at]
+    assert_allclose(ppo.advantages(rollout, jnp.asarray(last), 0.9, 0.7), expected, atol=1e-5)
+
+
+def test_junk_in_inactive_slots_leaves_the_gradient_alone():
+    learner, state, batch = first_batch(Probe.create("fault"))
+    rollout, idle = batch.rollout, ~batch.rollout.valued
+    assert 0 < idle.mean() < 0.5
+    vector = jnp.where(idle[..., None], 77, rollout.inputs.vector)
+    junk = batch.replace(
+        rollout=rollout.replace(
+            inputs=rollout.inputs.replace(vector=vector), value=rollout.value + 9 * idle
+        ),
+        advantage=batch.advantage + 1e3 * idle,
+        log_prob=batch.log_prob - 1e3 * idle,
+    )
+    chex.assert_trees_all_close(gradient(learner, state, batch), gradient(learner, state, junk))
+
+
+@pytest.mark.parametrize("mask", [[True, False, False], [False, False, False]])
+def test_the_loss_is_finite_with_one_allowed_action_or_none(mask):
+    learner, state, batch = first_batch(Probe.create())
+    rollout = batch.rollout
+    masks = jnp.broadcast_to(jnp.array(mask), rollout.action_mask.shape)
+    batch = batch.replace(rollout=rollout.replace(action_mask=masks, action=0 * rollout.action))
+    chex.assert_tree_all_finite(gradient(learner, state, batch))
+
+
+def test_rewards_stay_with_their_world_and_agent():
+    _, _, batch = first_batch(Probe.create("cue"), normalise_reward=False)
+    rollout = batch.rollout
+    assert rollout.reward.shape == (7, 5, 2)
+    cue = rollout.inputs.vector[..., :2].argmax(-1)
+    assert_array_equal(rollout.reward, rollout.action == cue)
+    assert 0.2 < rollout.reward.mean() < 0.8
+
+
+def test_compact_observations_give_the_same_gradient_as_stored_features(monkeypatch):
+    stored = gradient(*first_batch(Probe.create()))
+    monkeypatch.setattr(ppo, "MAX_FEATURE_BYTES", 0)
+    learner, state, batch = first_batch(Probe.create())
+    assert not isinstance(batch.rollout.inputs, jaxswarm.Features)
+    chex.assert_trees_all_close(gradient(learner, state, batch), stored, atol=1e-7)
+
+
+def test_shaping_uses_the_learners_discount_and_no_potential_after_an_end():
+    env = Probe.create()
+    ts = env.reset(jax.random.key(0))[1].replace(
+        potential=jnp.full(2, 10.0), stream=jnp.int8([BOOTSTRAPS, ENDS])
+    )
+    learner = PPO.for_task(env, {"discount": 0.5, "reward": {"potential": 2}})
+    assert learner.learning_reward(env, jnp.ones(2), ts).tolist() == [8, -2]
+
+
+def test_the_reward_scale_is_the_spread_of_all_returns_so_far():
+    rewards = np.random.default_rng(0).normal(3, 2, (2, 50, 4, 1)) * np.reshape(
+        [1, 5], (2, 1, 1, 1)
+    )
+    scale = RewardScale.init(4, 1)
+    for reward in rewards:
+        scale = scale.update(reward, np.ones(reward.shape, bool), np.zeros(reward.shape))
+    assert_allclose(scale.spread, rewards.std(), rtol=1e-3)
+
+
+def test_schedules_are_linear_or_constant():
+    assert linear(1.0, 0.2, 0.5) == pytest.approx(0.6)
+    assert linear(1.0, None, 0.5) == 1
+
+
+def test_a_chunks_output_ignores_the_step_budget_and_calls_no_host():
+    env, outputs = Probe.create(), []
+    for total_steps in (10**4, 10**12):
+        learner = PPO.for_task(env, {"total_steps": total_steps})
+        states = jax.eval_shape(chunk.init_seeds, learner, env, np.uint32([0]))
+        lowered = chunk.advance.lower(learner, states, np.int32(1))
+        outputs.append([leaf.shape for leaf in jax.tree.leaves(lowered.out_info)])
+        assert "callback" not in lowered.as_text()
+    assert outputs[0] == outputs[1]
+
+
+def test_no_key_is_used_twice():
+    env = Probe.create()
+    learner = PPO.for_task(env, {"num_envs": 4, "rollout_steps": 4})
+    with jax.debug_key_reuse(True):
+        state, _ = jax.jit(lambda: learner.update(learner.init(0, env)))()
+    assert state.num_updates == 1

@@ -1,0 +1,98 @@
+import json
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from probes import Probe
+from scipy import stats
+
+import jaxswarm
+from jaxswarm.envs.sampling import RandomPolicy
+from jaxswarm.evaluation import intervals
+from jaxswarm.evaluation.episodes import BLOCK
+from jaxswarm.evaluation.report import Report
+
+KEY = jax.random.key(0)
+
+
+class Uneven(Probe):
+    """Half of the episodes last 1 step and half 99. Only the short ones have a score."""
+
+    metrics: ClassVar = {
+        "short": jaxswarm.Metric(binary=True),
+        "score": jaxswarm.Metric(defined_by="short"),
+        "length": jaxswarm.Metric(),
+    }
+
+    def _report(self, state, reward, acted):
+        ts, short = super()._report(state, reward, acted), state["cue"][0] == 0
+        return ts.replace(
+            terminated=state["time"] >= jnp.where(short, 1, 99),
+            metrics=ts.metrics | {"short": jnp.float32(short)},
+        )
+
+
+class Constant:
+    """Not a `Policy` subclass, and not a pytree."""
+
+    def __init__(self, action):
+        self.action = action
+
+    def init(self, key):
+        return None
+
+    def act(self, key, memory, obs, action_mask):
+        return memory, jnp.full(2, self.action)
+
+
+UNEVEN = Uneven.create("cue", length=99)
+
+
+def test_long_episodes_count_as_much_as_short_ones():
+    episodes = jaxswarm.evaluate(UNEVEN, RandomPolicy(), KEY, 2000)
+    assert set(episodes["length"]) == {1, 99}
+    assert episodes["length"].mean() == pytest.approx(50, abs=3.5)
+    assert_array_equal(np.isnan(episodes["score"]), episodes["length"] == 99)
+
+
+def test_instances_depend_on_neither_policy_nor_count_nor_batch():
+    many = jaxswarm.evaluate(UNEVEN, RandomPolicy(), KEY, BLOCK + 300)
+    few = jaxswarm.evaluate(UNEVEN, RandomPolicy(), KEY, 50, batch_size=7)
+    other = jaxswarm.evaluate(UNEVEN, Constant(0), KEY, 50)
+    assert_array_equal(few["score"], many["score"][:50])
+    assert_array_equal(other["length"], few["length"])
+    assert set(many["length"][BLOCK:]) == {1, 99}
+    assert (many["length"][BLOCK:] != many["length"][:300]).any()
+
+
+def test_a_plain_object_is_evaluated_as_it_is_now():
+    policy, env = Constant(0), Probe.create()
+    first = jaxswarm.evaluate(env, policy, KEY, 20)["score"]
+    policy.action = 1
+    assert_array_equal(first + jaxswarm.evaluate(env, policy, KEY, 20)["score"], 3)
+
+
+def test_intervals_agree_with_scipy():
+    share = intervals.wilson(np.arange(500) < 488)
+    assert (share.low, share.high) == pytest.approx(
+        stats.binomtest(488, 500).proportion_ci(method="wilson")
+    )
+    values = np.random.default_rng(0).exponential(size=400)
+    mean, expected = intervals.bootstrap(values), stats.bootstrap([values], np.mean, rng=0)
+    assert (mean.low, mean.high) == pytest.approx(expected.confidence_interval, abs=0.015)
+    few = intervals.student(values[:5])
+    assert (few.low, few.high) == pytest.approx(
+        stats.ttest_1samp(values[:5], 0).confidence_interval()
+    )
+
+
+def test_an_undefined_metric_is_null_and_a_name_stays_text(capsys):
+    episodes = {"short": np.zeros(3), "score": np.full(3, np.nan), "length": np.full(3, 99.0)}
+    report = Report(UNEVEN, 3, 0, {"[red]run[/x]": intervals.summarise(UNEVEN, episodes)})
+    score = json.loads(report.to_json())["policies"]["[red]run[/x]"]["score"]
+    assert score == {"mean": None, "low": None, "high": None, "count": 0}
+    report.print()
+    assert "[red]run[/x]" in capsys.readouterr().out

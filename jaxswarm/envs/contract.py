@@ -34,7 +34,7 @@ def compiled(function: F) -> F:
 
 
 @dataclass_transform(frozen_default=True)
-class _Node:
+class Node:
     """Makes each subclass a frozen dataclass and a pytree.
 
     Like `flax.struct.PyTreeNode`, but the class is part of the tree's structure. JAX 0.10 takes
@@ -124,11 +124,16 @@ class Metric:
     shown: bool = True  # whether tables have a column for it; JSON always has it
 
 
-class Policy(_Node):
+class Policy(Node):
     """Chooses actions. A pytree, so that new weights need no new compilation."""
 
-    # If true, `act` gets the task's state in place of `obs`: planners and marked baselines.
+    # If true, `act` gets the task's state in place of `obs`. The docs mark each such policy.
     reads_state: ClassVar[bool] = False
+    episodes_at_once: ClassVar[int] = 128  # in evaluation; fewer where one fills the machine
+
+    def view(self, state: Any, ts: TimeStep) -> Any:
+        """What `act` gets as `obs`. Planners take both the state and the time step."""
+        return state if self.reads_state else ts.obs
 
     def init(self, key: Array) -> Any:
         """The memory at the start of an episode."""
@@ -138,8 +143,12 @@ class Policy(_Node):
         """The new memory and the action, int32[agent]."""
         raise NotImplementedError
 
+    def metrics(self, memory: Any) -> dict[str, Array]:
+        """float32[] each: the policy's own figures for an episode, such as a search's depth."""
+        return {}
 
-class Env(_Node):
+
+class Env(Node):
     """A task with its settings. Fields that fix shapes are `static`; the rest are leaves.
 
     `reset` and `step` are pure and agree in structure, shape and dtype. Every episode ends.
@@ -192,6 +201,11 @@ class Env(_Node):
     def global_state(self, state: Any) -> Array:
         """float32[feature]: what a central critic may see in training."""
         raise NotImplementedError
+
+    def heuristic(self, state: Any) -> tuple[Array, Array]:
+        """A guess for tree search, in units of the team's return: each action's worth up to a
+        constant, float32[agent, action], and the state's value. Zeros make rollouts random."""
+        return jnp.zeros((self.num_agents, self.num_actions)), jnp.float32(0)
 
     def at_progress(self, progress: Array) -> Self:
         """The curriculum: the task to train on when `progress`, 0 to 1, of a run is done."""

@@ -24,7 +24,7 @@ class _Slot(struct.PyTreeNode):
     episode: Array  # int32[]; its place in the block
     time: Array  # int32[]; steps taken
     state: Any
-    obs: Any
+    view: Any
     action_mask: Array
     memory: Any
 
@@ -53,7 +53,7 @@ def periodic_key(seed: int) -> Array:
 
 
 def evaluate(
-    env: Env, policy: Policy, key: Array, num_episodes: int = 1000, batch_size: int = 128
+    env: Env, policy: Policy, key: Array, num_episodes: int = 1000, batch_size: int | None = None
 ) -> dict[str, np.ndarray]:
     """Each metric's value in each episode, float32[episode], NaN where it is undefined.
 
@@ -61,24 +61,24 @@ def evaluate(
     same instances, whatever `num_episodes`, and `batch_size`, the number in play at once.
     """
     num_episodes = checks.integer("num_episodes", num_episodes, 1, MAX_EPISODES)
-    batch_size = min(checks.integer("batch_size", batch_size, 1), num_episodes, BLOCK)
-    reads_state = getattr(policy, "reads_state", False)
     if not isinstance(policy, Policy):
         # A new function each call: the object may have changed since its last compilation.
         policy = _Adopted(functools.partial(policy.init), policy.act)
+    batch_size = policy.episodes_at_once if batch_size is None else batch_size
+    batch_size = min(checks.integer("batch_size", batch_size, 1), num_episodes, BLOCK)
     metrics = {name: np.empty(num_episodes, np.float32) for name in env.metrics}
     for first in range(0, num_episodes, BLOCK):
         count = min(BLOCK, num_episodes - first)
-        block = _play_block(env, policy, key, first, count, batch_size, reads_state)
-        for name, values in metrics.items():
-            values[first : first + count] = np.asarray(block[name])[:count]
+        for name, values in _play_block(env, policy, key, first, count, batch_size).items():
+            column = metrics.setdefault(name, np.empty(num_episodes, np.float32))
+            column[first : first + count] = np.asarray(values)[:count]
     for name, metric in env.metrics.items():
         if metric.defined_by:
             metrics[name][metrics[metric.defined_by] == 0] = np.nan
     return metrics
 
 
-@functools.partial(jax.jit, static_argnames=("batch_size", "reads_state"))
+@functools.partial(jax.jit, static_argnames="batch_size")
 def _play_block(
     env: Env,
     policy: Policy,
@@ -86,7 +86,6 @@ def _play_block(
     first: Array,
     count: Array,
     batch_size: int,
-    reads_state: bool,
 ) -> dict[str, Array]:
     """Plays `count` episodes from number `first`. A finished slot takes the next in line."""
 
@@ -98,15 +97,17 @@ def _play_block(
         time = jnp.int32(0)
         env_key, policy_key = keys(episode, time)
         state, ts = env.reset(env_key)
-        return _Slot(episode, time, state, ts.obs, ts.action_mask, policy.init(policy_key))
+        return _Slot(
+            episode, time, state, policy.view(state, ts), ts.action_mask, policy.init(policy_key)
+        )
 
     def advance(slot: _Slot) -> tuple[_Slot, Array, dict[str, Array]]:
         time = slot.time + 1
         env_key, policy_key = keys(slot.episode, time)
-        seen = slot.state if reads_state else slot.obs
-        memory, action = policy.act(policy_key, slot.memory, seen, slot.action_mask)
+        memory, action = policy.act(policy_key, slot.memory, slot.view, slot.action_mask)
         state, ts = env.step(env_key, slot.state, action)
-        return _Slot(slot.episode, time, state, ts.obs, ts.action_mask, memory), ts.done, ts.metrics
+        slot = _Slot(slot.episode, time, state, policy.view(state, ts), ts.action_mask, memory)
+        return slot, ts.done, ts.metrics | policy.metrics(memory)
 
     def play(carry: tuple[_Slot, Array, Array, Any]) -> tuple[_Slot, Array, Array, Any]:
         slots, free, num_started, results = carry
@@ -129,6 +130,7 @@ def _play_block(
     # Slots begin blank and free, so that `reset` is compiled once.
     blank = jax.eval_shape(jax.vmap(start), jnp.arange(batch_size))
     slots = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), blank)
-    results = {name: jnp.zeros(BLOCK) for name in env.metrics}
+    own_metrics = jax.eval_shape(lambda: policy.metrics(policy.init(key)))
+    results = {name: jnp.zeros(BLOCK) for name in [*env.metrics, *own_metrics]}
     carry = (slots, jnp.ones(batch_size, bool), jnp.int32(0), results)
     return jax.lax.while_loop(unfinished, play, carry)[-1]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from jaxswarm.envs.contract import Env
+from jaxswarm.envs.contract import Env, Metric
 
 Z = 1.959964  # The normal distribution's 97.5th percentile.
 NUM_RESAMPLES = 2000
@@ -58,8 +58,8 @@ def student(values: np.ndarray) -> Estimate:
 def summarise(env: Env, episodes: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
     """Each metric of `evaluate`'s result, with the interval that suits it."""
     return {
-        name: (wilson if metric.binary else bootstrap)(episodes[name])
-        for name, metric in env.metrics.items()
+        name: (wilson if env.metrics.get(name, Metric()).binary else bootstrap)(values)
+        for name, values in episodes.items()
     }
 
 

@@ -8,22 +8,39 @@ import jax
 
 from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Policy
+from jaxswarm.learners.dqn import DQN
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.planning import exact
+from jaxswarm.planning.guides import Guide, LearnedGuide
+from jaxswarm.planning.mcts import SearchOptions, TreeSearch
 from jaxswarm.runs import files
 
 POLICY_FILE = "policy.npz"
+# A trained network is a better judge than a rollout, and needs fewer simulations.
+HYBRID_DEFAULTS = SearchOptions(simulations=192, rollout_steps=0, depth=3)
 
 
-def load_policy(source: str | os.PathLike[str], env: Env) -> Policy:
-    """A baseline by its name, or a trained policy from its run folder or its file.
+def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Policy:
+    """A baseline or a planner by its name, or a trained policy from its run folder or its file.
 
+    A planner takes `options`, as keywords or after its name: "mcts:simulations=512,depth=4".
     A folder with several seeds gives the first; name a `seed_N` folder inside it for another.
     """
-    if isinstance(source, str) and source in env.baselines:
-        return env.baselines[source](env)
+    name, _, inline = source.partition(":") if isinstance(source, str) else ("", "", "")
+    if name in PLANNERS:
+        pairs = (item.partition("=") for item in inline.split(",") if item)
+        return PLANNERS[name](
+            env, {key.replace("-", "_"): text for key, _, text in pairs} | options
+        )
+    if options:
+        raise checks.InputError(f"only planners take options, and {source} is none")
+    if source in env.baselines:
+        return env.baselines[name](env)
     if not Path(source).exists():
-        checks.choice(f"{env.name} policy or folder", os.fspath(source), env.baselines)
+        checks.choice(
+            f"{env.name} policy or folder", os.fspath(source), [*env.baselines, *PLANNERS]
+        )
     return load_trained(source, env)[0]
 
 
@@ -58,3 +75,38 @@ def _policy_file(path: Path) -> Path:
     raise checks.InputError(
         f"{path} holds no {POLICY_FILE}. If its run was cut short, --resume it."
     )
+
+
+def _optimal(env: Env, options: dict[str, Any]) -> Policy:
+    if options:
+        raise checks.InputError("optimal takes no options")
+    return exact.optimal(env)
+
+
+def _mcts(env: Env, options: dict[str, Any]) -> Policy:
+    return TreeSearch(env, Guide(), _search_options(SearchOptions(), options)).calibrated()
+
+
+def _hybrid(env: Env, options: dict[str, Any]) -> Policy:
+    if "run" not in options:
+        raise checks.InputError("hybrid needs a trained DQN: hybrid:run=DIR")
+    policy, origin = load_trained(run := options.pop("run"), env)
+    if origin["learner"] != DQN.name or policy.config.joint_actions:
+        raise checks.InputError(f"hybrid needs a DQN with a head per agent, which {run} is not")
+    guide = LearnedGuide(DQN().override(origin["options"]), policy)
+    return TreeSearch(env, guide, _search_options(HYBRID_DEFAULTS, options)).calibrated()
+
+
+def _search_options(defaults: SearchOptions, options: dict[str, Any]) -> SearchOptions:
+    if "seconds" in options and "simulations" in options:
+        raise checks.InputError("give the budget as seconds or as simulations, not both")
+    return defaults.override(options)
+
+
+def _online_ppo(env: Env, options: dict[str, Any]) -> Policy:
+    from jaxswarm.planning import online  # Only now, since PPO loads distrax.
+
+    return online.online_ppo(env, options)
+
+
+PLANNERS = {"optimal": _optimal, "mcts": _mcts, "hybrid": _hybrid, "online_ppo": _online_ppo}

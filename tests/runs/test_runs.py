@@ -21,7 +21,8 @@ from jaxswarm.envs.registry import TASKS
 from jaxswarm.runs import chunk, files, logs
 from jaxswarm.runs.folder import RunFolder
 
-SMALL = "--env probe --total-steps 4e4 --num-envs 16 --rollout-steps 4 --episodes 50 --num-evaluations 2"
+SMALL = "--env probe --total-steps 4e4 --num-envs 16 --rollout-steps 4"
+SMALL += " --episodes 50 --num-evaluations 2"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,0 +1,82 @@
+"""Online PPO: a policy that starts each episode untrained, and trains before each decision."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.checks import InputError
+from jaxswarm.envs.autoreset import AutoReset
+from jaxswarm.envs.contract import Env, Policy, TimeStep
+from jaxswarm.learners.learner import LearnerState
+from jaxswarm.learners.ppo import PPO, PPOState
+
+DEFAULT_STEPS = 50_000  # per decision, for a task with no recipe named "online"
+
+
+class _FromHere(Env):
+    """As much of a task as auto-reset needs, with every episode starting from one state."""
+
+    cheap_reset = True
+
+    task: Env
+    start: tuple[Any, TimeStep]
+
+    def reset(self, key: Array) -> tuple[Any, TimeStep]:
+        return self.start
+
+    def step(self, key: Array, state: Any, action: Array) -> tuple[Any, TimeStep]:
+        return self.task.step(key, state, action)
+
+
+class _LocalPPO(PPO):
+    task: Any = None  # a `_FromHere`
+
+    def simulator(self, state: LearnerState) -> AutoReset:
+        return AutoReset(self.task, self.num_envs)
+
+
+class OnlinePPO(Policy):
+    """Trains for the learner's `total_steps` from the current state, then acts greedily.
+
+    The weights carry over from one decision to the next, within the episode.
+    """
+
+    episodes_at_once: ClassVar[int] = 1
+
+    env: Env
+    learner: PPO
+
+    def view(self, state: Any, ts: TimeStep) -> tuple[Any, TimeStep]:
+        return state, ts
+
+    def init(self, key: Array) -> PPOState:
+        return self.learner.init(jax.random.bits(key, dtype=jnp.uint32), self.env)
+
+    def act(
+        self, key: Array, memory: PPOState, obs: Any, action_mask: Array
+    ) -> tuple[PPOState, Array]:
+        learner = _LocalPPO(**vars(self.learner), task=_FromHere(self.env, obs))
+        # A new seed and a new count: schedules run once for each decision.
+        state = memory.replace(
+            seed=jax.random.bits(key, dtype=jnp.uint32),
+            num_updates=jnp.int32(0),
+            worlds=learner.simulator(memory).reset(jax.random.key(0)),
+        )
+        state = jax.lax.fori_loop(
+            0, learner.total_updates, lambda _, s: learner.update(s)[0], state
+        )
+        return state, state.policy.best(state.policy.evaluate(obs[1].obs)[0], action_mask)
+
+
+def online_ppo(env: Env, options: Mapping[str, Any]) -> OnlinePPO:
+    """`options` are PPO's; `total_steps` counts the simulated steps before each decision."""
+    if "online" in env.recipes(PPO.name):
+        learner = PPO.for_task(env, options, "online")
+    else:
+        learner = PPO.for_task(env, {"total_steps": DEFAULT_STEPS, **options})
+    if learner.network.gru_width:
+        raise InputError("online_ppo needs a network without a GRU")
+    return OnlinePPO(env, learner)

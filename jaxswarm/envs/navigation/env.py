@@ -12,7 +12,7 @@ from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import Env, Metric, TimeStep, compiled, shared_stream
-from jaxswarm.envs.navigation import observations, rules
+from jaxswarm.envs.navigation import heuristic, observations, rules
 from jaxswarm.envs.navigation.observations import Obs
 from jaxswarm.envs.navigation.recipes import RECIPES
 from jaxswarm.envs.navigation.rules import Outcome, State
@@ -104,6 +104,9 @@ class Navigation(Env):
 
     def global_state(self, state: State) -> Array:
         return observations.team(self, Obs(state.cell, state.reached)).vector[0]
+
+    def heuristic(self, state: State) -> tuple[Array, Array]:
+        return heuristic.advise(self.scenario, state)
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
         return RECIPES[learner](self.scenario)

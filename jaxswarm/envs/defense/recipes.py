@@ -2,4 +2,60 @@
 
 from typing import Any
 
-RECIPES: dict[str, dict[str, dict[str, Any]]] = {"ppo": {"default": {}}, "dqn": {"default": {}}}
+_SETS = {
+    "encoder": "sets",
+    "body": "sets",
+    "entity_widths": (16,),
+    "policy_widths": (16,),
+    "value_widths": (32,),
+}
+
+RECIPES: dict[str, dict[str, dict[str, Any]]] = {
+    "ppo": {
+        "default": {
+            "total_steps": 3_000_000,
+            "num_envs": 128,
+            "rollout_steps": 32,
+            "num_epochs": 1,
+            "num_minibatches": 8,
+            "learning_rate": 0.02,
+            "discount": 0.98,
+            "gae_lambda": 0.85,
+            "entropy_weight": 0.0,
+            "reward": {"task": 1.0, "potential": 0.0, "stopped": 1.0},
+            "network": _SETS | {"central_critic": True},
+        },
+        # The benchmark's own network and settings. Its run was stopped short of its schedules.
+        "published": {
+            "total_steps": 80_000_000,
+            "schedule_steps": 200_000_000,
+            "num_envs": 32,
+            "rollout_steps": 512,
+            "num_epochs": 10,
+            "num_minibatches": 8,
+            "minibatch_by": "step",
+            "discount": 0.998,
+            "gae_lambda": 0.95,
+            "learning_rate": 2.5e-4,
+            "final_learning_rate": 2.5e-6,
+            "adam_epsilon": 1e-5,
+            "max_grad_norm": 0.5,
+            "clip": 0.15,
+            "final_clip": 0.025,
+            "clip_value": True,
+            "value_weight": 0.5,
+            "entropy_weight": 0.0,
+            "normalise_reward": False,
+            "reward": {"task": 1.0, "potential": 0.0},
+            "network": {
+                "encoder": "published",
+                "body": "dense",
+                "shared_widths": (64,),
+                "policy_widths": (64,),
+                "value_widths": (64,),
+                "init": "torch",
+            },
+        },
+    },
+    "dqn": {"default": {"network": _SETS}},
+}

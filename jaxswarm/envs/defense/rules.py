@@ -27,7 +27,7 @@ class Effectors(struct.PyTreeNode):
     elevation: Array  # float32[effector]; radians
     locked: Array  # bool[effector]
     counter: Array  # int32[effector]; steps into the firing cycle: 0 ready, 1 has just fired
-    target: Array  # int32[effector]; the drone last assigned, or NO_TARGET
+    target: Array  # int32[effector]; the drone last assigned, at first NO_TARGET
 
 
 class State(struct.PyTreeNode):
@@ -70,7 +70,7 @@ def turn(state: State, sites: Array, action: Array) -> State:
     """Turns each effector towards its drone's detection. An action that names no drone holds."""
     old = state.effectors
     engaged = (action >= 0) & (action < state.swarm.size)
-    target = jnp.where(engaged, action, NO_TARGET).astype(jnp.int32)
+    target = jnp.where(engaged, action, old.target).astype(jnp.int32)
     x, y, z = state.tracks.detections[-1][:, target] - sites
     level = jnp.sqrt(x * x + y * y)
     sideways = jnp.where(engaged & (level >= OVERHEAD), wrap(jnp.arctan2(y, x) - old.azimuth), 0)

@@ -10,7 +10,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import Env, Features, Policy, TimeStep, compiled, shared_stream, static
-from jaxswarm.envs.recharge import baselines, observations, rules, scenario, scoring
+from jaxswarm.envs.recharge import baselines, observations, recipes, rules, scenario, scoring
 from jaxswarm.envs.recharge.rules import State
 from jaxswarm.envs.sampling import RandomPolicy
 
@@ -212,6 +212,9 @@ class Recharge(Env):
         """With `curriculum` on, the difficulty rises from 0 to 1 over the first half of a run."""
         rising = jnp.minimum(2 * progress, 1)
         return self.replace(difficulty=jnp.where(self.curriculum, rising, self.difficulty))
+
+    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
+        return recipes.recipes(self, learner)
 
     def _weigh(self, terms: dict[str, Array]) -> Array:
         return sum((self.weights[name] * terms[name] for name in scoring.TERMS), jnp.float32(0))

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import Features
-from jaxswarm.envs.recharge.rules import Chargers, Clients, State, at_base, norm, thrusts
+from jaxswarm.envs.recharge.rules import Chargers, Clients, State, at_base, dot, norm, thrusts
 
 if TYPE_CHECKING:
     from typing import TypeVar
@@ -82,51 +82,29 @@ def flat(env: Recharge, obs: Obs) -> Features:
 
 
 def entities(env: Recharge, obs: Obs) -> Features:
-    """The places worth flying to, the base and the clients, as a set.
+    """The places worth flying to, as a set: the base, then the clients.
 
     No value depends on the axes or on the size of the fleet. Directions enter only through
-    `bearings`, so what is learnt about one heading holds for all.
+    `bearings`, so what is learnt about one heading holds for all. Values are centred, and those
+    on which close decisions turn are stretched.
     """
-    own, clients, others = obs.own, obs.clients, obs.others
-
-    def with_base(base: Array, rest: Array) -> Array:
-        return jnp.concatenate([base[:, None], rest], 1)
-
-    zero = jnp.zeros_like(own.energy)
-    offset = with_base(-own.position, clients.position)  # [charger, place, axis]
-    present = with_base(own.alive, clients.alive)
-    is_base = with_base(zero + 1, jnp.zeros_like(clients.battery))
-    battery, drain = with_base(zero, clients.battery), with_base(zero, clients.drain)
-    distance = norm(offset)
+    own, clients = obs.own, obs.clients
+    offset = jnp.concatenate([-own.position[:, None], clients.position], 1)
+    battery, drain = (jnp.pad(x, [(0, 0), (1, 0)]) for x in (clients.battery, clients.drain))
+    is_base = np.arange(battery.shape[1]) == 0
+    distance, closing = _approach(env, offset, own.velocity[:, None])
     reach = jnp.where(is_base, env.base_radius, env.transfer_radius)
-    # Measured from where it would come to rest, which is what a thrust changes at once.
-    way = offset - env.glide * own.velocity[:, None]
-    way_length = norm(way)
-
-    # [charger, place, other]: from where each other charger would come to rest.
-    rival_way = norm(offset[:, :, None] - (others.position + env.glide * others.velocity)[:, None])
-    far = 2 * env.arena
-    rival_way = jnp.where(others.alive[:, None], rival_way, far)
-    rival_length = rival_way.min(-1, initial=far)
-    is_rival = (rival_way == rival_length[..., None]) & others.alive[:, None]
-
-    def of_rival(values: Array) -> Array:
-        return jnp.where(is_rival, values, -1).max(-1, initial=-1)
-
-    rival_distance = norm(offset[:, :, None] - others.position[:, None])
-    stride = env.glide * env.top_speed + 1e-6
-    rows = _columns(
-        is_base,
+    left_on_arrival = battery - drain * distance / env.top_speed
+    places = _columns(
+        jnp.broadcast_to(is_base, battery.shape),
         2 * distance / env.arena - 1,
-        jnp.clip(distance / reach - 1, -1, 1),
-        (distance - way_length) / stride,
+        jnp.minimum(distance / reach - 1, 1),
+        closing,
         2 * norm(offset + own.position[:, None]) / env.arena - 1,
         4 * battery - 2,
-        4 * jnp.clip(drain / DRAIN_UNIT - 1, -1, 1) * (1 - is_base),
-        4 * jnp.clip(battery - drain * distance / env.top_speed, -0.25, 0.25),
-        2 * rival_length / env.arena - 1,
-        of_rival((rival_distance - rival_way) / stride),
-        of_rival(2 * others.energy[:, None] / env.capacity - 1),
+        jnp.where(is_base, 0, 4 * jnp.minimum(drain / DRAIN_UNIT - 1, 1)),
+        jnp.clip(4 * left_on_arrival, -1, 1),
+        *_nearest_other(env, obs.others, offset),
     )
     vector = _columns(
         4 * own.energy / env.capacity - 2,
@@ -134,10 +112,40 @@ def entities(env: Recharge, obs: Obs) -> Features:
         2 * norm(own.position) / env.arena - 1,
         own.alive,
     )
+    present = jnp.where(is_base, own.alive[:, None], battery > 0)
+    return Features(vector, places, present, bearings=_bearings(env, offset, own.velocity))
+
+
+def _approach(env: Recharge, offset: Array, velocity: Array) -> tuple[Array, Array]:
+    """The distance to a place, and the speed towards it as a share of the top speed."""
+    distance = norm(offset)
+    return distance, dot(offset, velocity) / (jnp.maximum(distance, 1e-6) * env.top_speed)
+
+
+def _nearest_other(env: Recharge, others: Chargers, offset: Array) -> list[Array]:
+    """float32[charger, place] each: the distance, approach and energy of the other charger that
+    is nearest to each place. If none is seen, they are those of one far off, leaving and empty.
+    """
+    distance, closing = _approach(
+        env, offset[:, :, None] - others.position[:, None], others.velocity[:, None]
+    )
+    seen, energy = others.alive[:, None], 2 * others.energy[:, None] / env.capacity - 1
+    least = distance.min(-1, where=seen, initial=2 * env.arena)
+    nearest = seen & (distance <= least[..., None])
+    picked = [jnp.where(nearest, x, -1).max(-1, initial=-1) for x in (closing, energy)]
+    return [2 * least / env.arena - 1, *picked]
+
+
+def _bearings(env: Recharge, offset: Array, velocity: Array) -> Array:
+    """float32[charger, place, action]: how much nearer to a place each action leaves a charger.
+
+    A thrust moves the point where a charger would glide to rest by `top_speed`. This is the fall
+    in that point's squared distance, scaled to be the cosine from afar. Close up, coasting wins.
+    """
+    way = offset - env.glide * velocity[:, None]
     units = thrusts(env.num_dims)
-    after = norm(way[:, :, None] - env.top_speed * units)
-    bearings = (way_length[..., None] - after) / env.top_speed
-    return Features(vector, rows, present, bearings=bearings)
+    gain = dot(way[:, :, None], units) - env.top_speed / 2 * units.any(-1)
+    return gain / jnp.maximum(norm(way), env.top_speed)[..., None]
 
 
 def _sense(env: Recharge, observers: Chargers, entries: Entries) -> Entries:

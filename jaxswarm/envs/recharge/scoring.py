@@ -14,7 +14,10 @@ from jaxswarm.envs.recharge.rules import COAST, Flows, State, Tally, at_base, di
 if TYPE_CHECKING:
     from jaxswarm.envs.recharge.env import Recharge
 
-TERMS = ("survival", "transfer", "needed", "client_loss", "charger_loss", "proximity", "move")
+TERMS = (
+    *("survival", "transfer", "needed", "client_loss", "charger_loss", "proximity", "move"),
+    *("shortfall", "refill", "stranded"),  # In neither preset: these are for recipes.
+)
 WEIGHTS = (*TERMS, "potential")
 # A weight that is not named is 0.
 REWARDS: dict[str, dict[str, float]] = {
@@ -46,6 +49,7 @@ def terms(
     """The unweighted reward terms, float32[charger] each. The dead still get the team's."""
     living = after.clients.alive.sum()
     nearest = _nearest(after, after.clients.alive)
+    spent = after.chargers.alive & (after.chargers.energy <= env.transfer_floor)
     values = {
         "survival": living / env.num_clients,
         "transfer": env.efficiency * flows.given,
@@ -54,6 +58,9 @@ def terms(
         "charger_loss": jnp.where(before.chargers.alive & ~after.chargers.alive, -1, 0),
         "proximity": jnp.where(after.chargers.alive & (living > 0), -nearest, 0),
         "move": jnp.where(before.chargers.alive & (action != COAST), -1, 0),
+        "shortfall": -jnp.square(1 - after.clients.battery).mean(),
+        "refill": flows.refill,
+        "stranded": jnp.where(spent, -norm(after.chargers.position), 0),
     }
     return {name: jnp.full(env.num_chargers, value, jnp.float32) for name, value in values.items()}
 

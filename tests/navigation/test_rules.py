@@ -145,3 +145,17 @@ EXTREMES = {
 def test_contract_at_extreme_settings(name):
     starts, goals, changes = EXTREMES[name]
     check_contract(custom(starts, goals, max_num_steps=12, **changes), max_steps=12)
+
+
+@pytest.mark.parametrize("action", [(EAST, WEST), (NORTH, SOUTH)])
+def test_luck_has_no_mean_and_offsets_crashes(action):
+    env = custom([(1, 1, 0), (3, 1, 0)], FAR[:2], [(1, 2, 0)])
+    state, action = rules.initial_state(env.scenario), jnp.array(action)
+    moves = jnp.mgrid[:8, :8].reshape(2, -1).T
+    spared = jax.jit(jax.vmap(rules.crashes_spared, (None, None, None, 0)))
+    chance = np.kron(*rules.move_probabilities(env.scenario, state.cell, action))
+    assert chance @ spared(env.scenario, state, action, moves) == pytest.approx(0, abs=1e-6)
+
+    keys = jax.random.split(KEY, 200)
+    terms = jax.vmap(env.step, (0, None, None))(keys, state, action)[1].terms
+    assert np.corrcoef(terms["luck"][:, 0], terms["collisions"][:, 0] > 0)[0, 1] < -0.5

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from jaxswarm.envs.navigation import rules
 from jaxswarm.envs.navigation.scenario import REWARDS, Scenario
 
+MAX_EFFORT = 32
 NETWORK = {
     "encoder": "egocentric",
     "shared_widths": (64, 64),
@@ -12,9 +14,15 @@ NETWORK = {
 }
 
 
+def _effort(scenario: Scenario) -> int:
+    """A run's length, in runs of one drone on the benchmark, whose route is 9 steps long."""
+    routes = int(rules.steps_to_goal(scenario, scenario.start_cells).sum()) / 9
+    return min(max(round(routes), 1) * (2 if scenario.change_altitude else 1), MAX_EFFORT)
+
+
 def ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
     default = {
-        "total_steps": 3_000_000,
+        "total_steps": 750_000 * _effort(scenario),
         "num_envs": 512,
         "rollout_steps": 16,
         "num_epochs": 1,
@@ -32,19 +40,21 @@ def dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
     # Q-values of order 1, whatever the scenario's rewards.
     unit = 2 / (max(abs(float(getattr(scenario, name))) for name in REWARDS) or 1)
     default = {
-        "total_steps": 1_500_000,
+        "total_steps": 500_000 * _effort(scenario),
         "num_envs": 128,
         "rollout_steps": 4,
-        "gradient_steps": 4,
+        "gradient_steps": 5,
         "batch_size": 256,
+        "replay_size": 750_000,
         "n_step": 1,
-        "learning_rate": 3e-3,
+        "learning_rate": 2e-3,
         # Crashes are rare and large: a loss that discounts outliers would fly too close.
         "huber_delta": 100,
         "max_grad_norm": 10,
-        "target_rate": 0.1,
-        "epsilon_share": 0.15,
-        "final_epsilon": 0.02,
+        "target_rate": 0.07,
+        "epsilon": 0.5,
+        "epsilon_share": 0.2,
+        "final_epsilon": 0.04,
         "reward": {"task": unit, "potential": unit, "luck": -unit},
         "network": NETWORK,
     }

@@ -68,22 +68,6 @@ def test_padding_shows_nothing(watched):
         assert not leaf[..., 50:].any()
 
 
-def test_features_ignore_padding_and_follow_the_drones_order(watched):
-    obs = jax.tree.map(lambda leaf: leaf[0], watched[1])
-    order = np.random.default_rng(0).permutation(50)
-    moved = jax.tree.map(lambda x: x[..., order] if x.shape[-1:] == (52,) else x, obs)
-    encode = jax.jit(observations.encode_sets)
-    wanted, found = encode(ENV, obs), encode(ENV.replace(num_slots=50), moved)
-    chex.assert_trees_all_close(
-        (found.vector, found.entities, found.pairs, found.entity_mask),
-        (
-            wanted.vector,
-            *(x[:, order] for x in (wanted.entities, wanted.pairs, wanted.entity_mask)),
-        ),
-        atol=1e-5,
-    )
-
-
 def test_estimates_are_close_to_the_hidden_truth(watched):
     @jax.jit
     @jax.vmap

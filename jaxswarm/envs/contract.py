@@ -20,6 +20,10 @@ GOES_ON = 0
 BOOTSTRAPS = 1  # Cut short by something that is not the agent's doing: estimate the rest.
 ENDS = 2  # Nothing follows: the rest is worth 0.
 
+# A term of this name has mean 0 whatever the action, and follows the noise of the return.
+# Subtracting it changes no expectation, and lets a planner tell actions apart much sooner.
+LUCK = "luck"
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

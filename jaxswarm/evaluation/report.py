@@ -23,7 +23,7 @@ class Report:
         shown = [name for name, metric in self.env.metrics.items() if metric.shown]
         table = Table("policy", *shown, box=box.SIMPLE_HEAD, pad_edge=False)
         for policy, summary in self.results.items():
-            table.add_row(Text(policy), *(Text(_cell(summary[name])) for name in shown))
+            table.add_row(Text(policy), *(Text(cell(summary[name])) for name in shown))
         console = Console(width=10_000)  # Never cut a figure short to fit.
         console.print(
             Text(f"{self.env.name}: means and 95% intervals, {self.num_episodes:,} episodes")
@@ -41,7 +41,8 @@ class Report:
         return json.dumps(document, indent=2, allow_nan=False, default=dataclasses.asdict) + "\n"
 
 
-def _cell(estimate: Estimate) -> str:
+def cell(estimate: Estimate) -> str:
+    """The mean, with its interval on a second line."""
     if estimate.mean is None:
         return "-"
     digits = 3 if abs(estimate.mean) < 10 else 1

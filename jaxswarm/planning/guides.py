@@ -4,7 +4,8 @@ from typing import Any
 
 from jax import Array
 
-from jaxswarm.envs.contract import Env, Node, TimeStep
+from jaxswarm.envs.contract import LUCK, Env, Node, Policy, TimeStep
+from jaxswarm.envs.sampling import mask_scores, sample_allowed
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.networks.policy import NetworkPolicy
 
@@ -18,7 +19,8 @@ class Guide(Node):
 
     def reward(self, env: Env, before: TimeStep, ts: TimeStep) -> Array:
         """float32[]: what the search maximises."""
-        return ts.reward[0] if env.centralised else ts.reward.sum()
+        reward = ts.reward - ts.terms.get(LUCK, 0)
+        return reward[0] if env.centralised else reward.sum()
 
     def discount(self, env: Env) -> Array | float:
         return env.discount
@@ -40,3 +42,20 @@ class LearnedGuide(Guide):
 
     def discount(self, env: Env) -> Array:
         return self.learner.gamma(env)
+
+
+class Heuristic(Policy):
+    """Follows the task's heuristic without searching, to show what the search adds."""
+
+    reads_state = True
+
+    env: Env
+
+    def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
+        return memory, follow(key, self.env.heuristic(obs)[0], action_mask)
+
+
+def follow(key: Array, scores: Array, action_mask: Array) -> Array:
+    """int32[..., agent]: the best allowed action, with a draw among ties."""
+    scores = mask_scores(scores, action_mask)
+    return sample_allowed(key, scores == scores.max(-1, keepdims=True))

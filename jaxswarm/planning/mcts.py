@@ -10,16 +10,16 @@ from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Policy, TimeStep
-from jaxswarm.envs.sampling import mask_scores, sample
+from jaxswarm.envs.sampling import mask_scores
 from jaxswarm.options import Options, option, optional
-from jaxswarm.planning.guides import Guide
+from jaxswarm.planning.guides import Guide, follow
 from jaxswarm.planning.tree import Tree, fingerprint
 
 MAX_SIMULATIONS = 2**22
 MAX_NODES = 2**16  # Past this, later simulations refine the nodes that there are.
 MAX_WAVE = 64  # simulations
 MIN_WAVES = 8  # So that even a small budget learns from its own results.
-GREED = 1e4  # Rollouts take the guide's best action, and draw among ties.
+LEAST_NOISE = 1e-4  # Enough to draw among ties.
 
 
 class SearchOptions(Options):
@@ -27,11 +27,11 @@ class SearchOptions(Options):
     seconds: float | None = option(
         None, "per decision, in place of simulations", optional(checks.positive), 3600
     )
-    depth: int = option(8, "most steps within the tree", checks.integer, 1, 1000)
-    rollout_steps: int = option(4, "by the guide, past the tree", checks.integer, 0, 1000)
-    exploration: float = option(3.0, "in standard errors", checks.number, 0, traced=True)
+    depth: int = option(4, "most steps within the tree", checks.integer, 1, 1000)
+    rollout_steps: int = option(6, "by the guide, past the tree", checks.integer, 0, 1000)
+    exploration: float = option(4.0, "in standard errors", checks.number, 0, traced=True)
     prior_visits: float = option(
-        30.0, "what the guide's word counts as", checks.positive, traced=True
+        300.0, "what the guide's word counts as", checks.positive, traced=True
     )
 
 
@@ -133,11 +133,15 @@ class TreeSearch(Policy):
             prior, value = self.guide.advise(self.env, walker.state, walker.ts)
             prior = mask_scores(prior, allowed)
             learned, error = tree.estimates(mark, jnp.asarray(options.prior_visits))
-            # Thompson sampling. The least noise still draws among ties.
-            bonus = known * (learned + options.exploration * error * noise) + noise / GREED
-            action = (prior + bonus).argmax(-1)
-            regret = prior.max(-1) - jnp.take_along_axis(prior, action[:, None], -1)[:, 0]
-            expected = walker.value + walker.weight * (value - regret.sum())
+            worth = prior + known * learned
+            # Thompson sampling, which unlike UCT spreads a wave over the promising actions.
+            action = (worth + (known * options.exploration * error + LEAST_NOISE) * noise).argmax(
+                -1
+            )
+            # Refund what exploring costs. It would count against the actions above that lead
+            # to well-explored nodes, and so against the best ones.
+            walker = walker.replace(value=walker.value + walker.weight * _regret(worth, action))
+            expected = walker.value + walker.weight * (value - _regret(prior, action))
             record = _Visit(mark, action, expected, inside * walker.weight)
             walker = self._step(key, walker, action)
             return walker, known & (walker.weight > 0), record
@@ -168,7 +172,7 @@ class TreeSearch(Policy):
         def step(walkers: _Walker, key: Array) -> tuple[_Walker, None]:
             action_key, step_key = jax.random.split(key)
             scores, _ = advise(self.env, walkers.state, walkers.ts)
-            action = sample(action_key, GREED * mask_scores(scores, walkers.ts.action_mask))
+            action = follow(action_key, scores, walkers.ts.action_mask)
             return jax.vmap(self._step)(
                 jax.random.split(step_key, len(action)), walkers, action
             ), None
@@ -180,6 +184,11 @@ class TreeSearch(Policy):
         state, ts = self.env.step(key, walker.state, action)
         value = walker.value + walker.weight * self.guide.reward(self.env, walker.ts, ts)
         return _Walker(state, ts, value, walker.weight * self.guide.discount(self.env) * ~ts.done)
+
+
+def _regret(worth: Array, action: Array) -> Array:
+    """float32[]: how far the team's actions fall short of its best."""
+    return (worth.max(-1) - jnp.take_along_axis(worth, action[:, None], -1)[:, 0]).sum()
 
 
 def decision_seconds(env: Env, policy: Policy) -> float:

@@ -1,0 +1,84 @@
+"""Simulations per second of tree search on four-drone `navigation`, with 12-step rollouts.
+
+If mctx is installed it runs too, on the same step, heuristic and rollouts. It lists its actions,
+so it is spared the 4,096 joint ones: it searches one drone's 8, and the heuristic flies the rest.
+"""
+
+import importlib
+import importlib.util
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+import jaxswarm
+from jaxswarm.envs.contract import Env
+
+SIMULATIONS = 1024
+ROLLOUT_STEPS = 12
+NUM_SEARCHES = (1, 32)  # at once: one decision, and a batch of episodes
+
+Search = Callable[[Array, Any], Any]  # (key, batched state and time step) -> anything
+
+
+def ours(env: Env) -> Search:
+    policy: Any = jaxswarm.load_policy(
+        "mcts", env, simulations=SIMULATIONS, rollout_steps=ROLLOUT_STEPS
+    )
+    return lambda key, roots: jax.vmap(policy.search)(
+        jax.random.split(key, len(roots[1].done)), *roots
+    )
+
+
+def peer(env: Env) -> Search:
+    mctx = importlib.import_module("mctx")
+
+    def expand(key: Array, action: Array, state: Any) -> tuple[Any, Any]:
+        def follow(state: Any, key: Array) -> tuple[Any, Array]:
+            state, ts = env.step(key, state, env.heuristic(state)[0].argmax(-1))
+            return state, ts.reward[0]
+
+        keys = jax.random.split(key, ROLLOUT_STEPS + 1)
+        scores, _ = env.heuristic(state)
+        state, ts = env.step(keys[0], state, scores.argmax(-1).at[0].set(action))
+        rewards = jax.lax.scan(follow, state, keys[1:])[1]
+        value = rewards @ env.discount ** jnp.arange(ROLLOUT_STEPS)
+        discount = env.discount * ~ts.done
+        return mctx.RecurrentFnOutput(
+            ts.reward[0], discount, env.heuristic(state)[0][0], value
+        ), state
+
+    def recurrent(_: None, key: Array, action: Array, state: Any) -> tuple[Any, Any]:
+        return jax.vmap(expand)(jax.random.split(key, len(action)), action, state)
+
+    def search(key: Array, roots: Any) -> Any:
+        scores, value = jax.vmap(env.heuristic)(roots[0])
+        root = mctx.RootFnOutput(scores[:, 0], value, roots[0])
+        return mctx.muzero_policy(None, key, root, recurrent, SIMULATIONS, max_depth=8).action
+
+    return search
+
+
+def rate(env: Env, search: Search, num_searches: int) -> float:
+    key = jax.random.key(0)
+    roots = jax.vmap(env.reset)(jax.random.split(key, num_searches))
+    run = jax.jit(search)
+    seconds = timeit.repeat(lambda: jax.block_until_ready(run(key, roots)), number=1, repeat=5)
+    return num_searches * SIMULATIONS / sorted(seconds)[2]
+
+
+def main() -> None:
+    env = jaxswarm.make("navigation", num_drones=4)
+    searches = {"jaxswarm": ours(env)}
+    if importlib.util.find_spec("mctx"):
+        searches["mctx"] = peer(env)
+    for name, search in searches.items():
+        for count in NUM_SEARCHES:
+            print(f"{name:9} {count:3} at once: {rate(env, search, count):10,.0f} simulations/s")
+
+
+if __name__ == "__main__":
+    main()

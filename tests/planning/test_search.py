@@ -1,0 +1,138 @@
+"""Tree search, the hybrid and online PPO."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from probes import Probe, TeamProbe
+
+import jaxswarm
+from jaxswarm.envs.contract import shared_stream
+from jaxswarm.planning.tree import fingerprint
+from jaxswarm.runs.loop import train
+
+KEY = jax.random.key(0)
+PLAIN = {"rollout_steps": 2, "prior_visits": 1, "simulations": 2048}
+
+
+class Gamble(Probe):
+    """Two steps. The first action pays `scale` and stops; the second goes on to a coin toss.
+
+    Calling the toss, which is then in sight, pays 1: worth 0.8, but 0.4 to a plan fixed before
+    it. Two lures would make going on worth far more: the masked third action pays 50, and so
+    does every step after the end.
+    """
+
+    num_agents = 1
+    centralised = True
+    cheap_reset: ClassVar = True
+
+    def reset(self, key):
+        state = {"time": jnp.int32(0), "coin": jnp.int32(0), "score": jnp.float32(0)}
+        return state, self._report(state, jnp.float32(0))
+
+    def step(self, key, state, action):
+        time, (action,) = state["time"], action
+        pays = jnp.where(time == 0, self.scale * (action == 0), action == state["coin"])
+        reward = pays + 50 * ((action == 2) | (time == 3))
+        time = jnp.where((time == 0) & (action == 1), 1, jnp.where(time == 0, 2, 3))
+        state = {
+            "time": time,
+            "coin": jax.random.randint(key, (), 0, 2),
+            "score": state["score"] + reward,
+        }
+        return state, self._report(state, reward)
+
+    def _report(self, state, reward):
+        done = state["time"] >= 2
+        return jaxswarm.TimeStep(
+            obs=jnp.float32([[state["time"], state["coin"]]]),
+            action_mask=jnp.array([[True, True, False]]),
+            reward=reward[None],
+            terms={},
+            potential=jnp.zeros(1),
+            acted=jnp.ones(1, bool),
+            stream=shared_stream(done, False, 1),
+            terminated=done,
+            truncated=jnp.bool(False),
+            metrics={"score": state["score"], "length": jnp.float32(state["time"])},
+        )
+
+
+@pytest.mark.parametrize(("safe", "expected"), [(0.6, 1.0), (0.9, 0.9)])
+def test_search_finds_the_exact_best_action_of_a_tiny_task(safe, expected):
+    env = Gamble.create(scale=safe)
+    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy("mcts", env, **PLAIN), KEY, 12)
+    assert episodes["score"] == pytest.approx(expected)
+    assert episodes["search_depth"].min() >= 1
+
+
+@pytest.mark.parametrize(("task", "best"), [(Probe, 3), (TeamProbe, 6)])
+def test_search_factors_the_teams_action(task, best):
+    env = task.create("cue")
+    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy("mcts", env, **PLAIN), KEY, 8)
+    assert (episodes["score"] == best).all()
+
+
+def test_fingerprints_tell_states_and_depths_apart():
+    cells = jnp.indices((20, 20, 5)).reshape(3, -1).T
+    marks = jax.vmap(lambda x: fingerprint({"a": x[:1], "b": jnp.float32(x[1])}, x[2]))(cells)
+    assert len(np.unique(marks)) == 2000
+
+
+def test_search_flies_four_drones_home_and_takes_a_budget_in_seconds():
+    env = jaxswarm.make("navigation")
+    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy("mcts:simulations=32", env), KEY, 40)
+    assert episodes["discounted_return"].mean() > 200
+    timed = jaxswarm.load_policy("mcts:seconds=1e-9", Probe.create())
+    assert (timed.options.simulations, timed.options.seconds) == (1, None)
+
+
+def test_search_runs_on_recharge():
+    env = jaxswarm.make("recharge", num_chargers=1, num_clients=1, max_steps=150)
+    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy("mcts:simulations=64", env), KEY, 4)
+    assert episodes["delivered"].mean() > 0.3
+
+
+def test_the_hybrid_sees_past_its_depth_by_a_trained_dqn(tmp_path):
+    env = Gamble.create(scale=0.6)
+    options = {"total_steps": 60_000, "n_step": 1, "learning_rate": 5e-3, "final_epsilon": 0.3}
+    train(env, "dqn", out=tmp_path, episodes=0, num_evaluations=0, **options)
+
+    def score(name):
+        policy = jaxswarm.load_policy(f"{name}depth=1,rollout_steps=0,prior_visits=1", env)
+        return jaxswarm.evaluate(env, policy, KEY, 8)["score"]
+
+    assert score("mcts:") == pytest.approx(0.6)
+    assert score(f"hybrid:run={tmp_path},") == pytest.approx(1)
+
+
+def test_online_ppo_learns_from_the_current_state_within_an_episode():
+    env = Probe.create("memory")  # Its observation forgets the cue, which its state keeps.
+    policy = jaxswarm.load_policy(
+        "online_ppo",
+        env,
+        total_steps=3000,
+        num_envs=16,
+        rollout_steps=4,
+        learning_rate=0.01,
+        network={"policy_widths": 8, "value_widths": 8},
+    )
+    assert (jaxswarm.evaluate(env, policy, KEY, 10)["score"] == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("mcts:simulation=5", "Did you mean 'simulations'"),
+        ("mcts:simulations=0", "simulations must be between"),
+        ("mcts:simulations=5,seconds=1", "not both"),
+        ("hybrid", "needs a trained DQN"),
+        ("optimal", "navigation only"),
+    ],
+)
+def test_bad_planners_are_refused(name, message):
+    with pytest.raises(jaxswarm.InputError, match=message):
+        jaxswarm.load_policy(name, Probe.create())

@@ -22,14 +22,16 @@ def _effort(scenario: Scenario) -> int:
 
 def ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
     default = {
-        "total_steps": 750_000 * _effort(scenario),
+        "total_steps": 1_000_000 * _effort(scenario),
         "num_envs": 512,
         "rollout_steps": 16,
         "num_epochs": 1,
         "num_minibatches": 8,
         "learning_rate": 4e-3,
-        "gae_lambda": 0.8,
-        "entropy_weight": 0.04,
+        # Lanes are settled early and for good: keep the noise low and the choice open.
+        "gae_lambda": 0.68,
+        "reward": {"luck": -0.7},
+        "entropy_weight": 0.1,
         "final_entropy_weight": 0,
         "network": NETWORK,
     }

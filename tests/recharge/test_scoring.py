@@ -67,3 +67,11 @@ def test_refilling_and_transferring_are_not_idling():
     _, resting = step(ENV, place([(0, 0), (0.5, 0)], 3, clients, 0.5), 0, 0)
     assert (busy.metrics["idle_fraction"], resting.metrics["idle_fraction"]) == (0, 1)
     assert busy.metrics["base_fraction"] == 0.5
+
+
+def test_the_terms_for_recipes():
+    state = place([(0, 0), (0.5, 0)], [1, 0.1], [(-0.9, 0)] * 2, [0.51, 0])
+    terms = step(ENV, state, 0, 0)[1].terms
+    assert terms["shortfall"].tolist() == approx([-(0.25 + 1) / 2] * 2)
+    assert terms["refill"].tolist() == approx([0.15, 0])
+    assert terms["stranded"].tolist() == approx([0, -0.5])

@@ -17,8 +17,8 @@ NETWORK = {
     "value_widths": (32,),
 }
 
-# `sound` pays nothing for filling a client past the need level, so its chargers top up little
-# and often, and lose a third of the clients to travel. This pays for all energy moved instead.
+# `sound` pays nothing for filling a client past the need level, which favours many short
+# visits and so wastes time on travel. This pays for all the energy moved instead.
 TUNED_REWARD = {
     "task": 0,
     "potential": 0,
@@ -57,6 +57,8 @@ def _ppo(env: Recharge) -> dict[str, Any]:
 
 def _dqn(env: Recharge) -> dict[str, Any]:
     return {
-        "total_steps": 1_000_000,
+        "total_steps": 2_000_000,
+        "learning_rate": 2e-3,
+        "n_step": 5,
         "network": NETWORK,
     }

@@ -1,0 +1,45 @@
+import jax
+import pytest
+from recharge.worlds import KEY
+
+import jaxswarm
+from benchmarks import lazy_agent
+from jaxswarm.envs.recharge.scoring import REWARDS
+from jaxswarm.evaluation.intervals import Estimate
+from jaxswarm.learners.ppo import PPO
+from jaxswarm.runs import chunk
+
+
+@pytest.mark.parametrize("learner", ["ppo", "dqn"])
+@pytest.mark.parametrize("settings", [{"reward": "lazy"}, {"weights": {"move": 0.01}}])
+def test_a_chosen_reward_is_trained_on_as_it_is(learner, settings):
+    assert "reward" not in jaxswarm.make("recharge", **settings).recipes(learner)["default"]
+    assert "reward" in jaxswarm.make("recharge").recipes(learner)["default"]
+
+
+def test_a_policy_trained_on_one_fleet_serves_a_larger_one():
+    env = jaxswarm.make("recharge")
+    ppo = PPO.for_task(env, {"total_steps": 200_000, "num_envs": 32, "num_minibatches": 8})
+    states = chunk.init_seeds(ppo, env, jax.numpy.uint32([1]))
+    states = chunk.advance(ppo, states, ppo.total_updates)[0]
+    larger = jaxswarm.make("recharge", num_chargers=4, num_clients=12, max_steps=300)
+    policy = jax.tree.map(lambda x: x[0], states.policy).replace(env=larger)
+    # Unattended, or with random chargers, none would be left.
+    assert jaxswarm.evaluate(larger, policy, KEY, 16)["client_survival"].mean() > 0.25
+
+
+def test_the_study_changes_one_thing_at_a_time_under_one_compilation():
+    envs = {arm.name: arm.make() for arm in lazy_agent.arms()}
+    assert len({jax.tree.structure(env) for env in envs.values()}) == 1
+    for preset, weights in REWARDS.items():
+        whole = jaxswarm.make("recharge", reward=preset).settings()["weights"]
+        assert envs[preset].settings()["weights"] == whole
+        assert envs[f"{preset} + curriculum"].curriculum and not envs[preset].curriculum
+        for term in weights:
+            assert envs[f"{preset} − {term}"].settings()["weights"] == whole | {term: 0}
+
+
+def test_the_studys_table_counts_idle_seeds():
+    seeds = [dict.fromkeys(lazy_agent.COLUMNS, Estimate(x, x, x, 1)) for x in (1.0, 1.0, 0.25)]
+    row = lazy_agent.table_row(lazy_agent.Arm("lazy"), seeds)
+    assert row.startswith("| lazy | 2 of 3 | 0.750 [")

@@ -1,8 +1,14 @@
+import os
+
 import jax
 from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
-# Tests spend most of their time compiling, and need none of the optimised speed.
-jax.config.update("jax_disable_most_optimizations", True)
+# Tests spend most of their time compiling, and need none of the optimised speed. Set in the
+# environment, so that the commands that tests start get it too.
+flags = ["--xla_backend_optimization_level=0", os.environ.get("XLA_FLAGS", "")]
+if jax.__version_info__ < (0, 11):
+    flags.append("--xla_cpu_use_fusion_emitters=false")  # Twice as fast; since removed.
+os.environ["XLA_FLAGS"] = " ".join(flags)

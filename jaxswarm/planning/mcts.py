@@ -31,7 +31,7 @@ class SearchOptions(Options):
     rollout_steps: int = option(6, "by the guide, past the tree", checks.integer, 0, 1000)
     exploration: float = option(4.0, "in standard errors", checks.number, 0, traced=True)
     prior_visits: float = option(
-        300.0, "what the guide's word counts as", checks.positive, traced=True
+        600.0, "what the guide's word counts as", checks.positive, traced=True
     )
 
 

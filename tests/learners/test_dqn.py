@@ -31,7 +31,7 @@ def first_q(learner, state, choose):
     ],
 )
 def test_q_values_bootstrap_at_time_outs_and_faults_but_not_at_ends(kind, value, options):
-    learner, state, _ = trained(DQN, Probe.create(kind), **SMALL | options)
+    learner, state, _ = trained(DQN, Probe.create(kind), final_epsilon=0.5, **SMALL | options)
     assert_allclose(first_q(learner, state, lambda cue: cue), value, rtol=0.03)
 
 

@@ -14,7 +14,7 @@ from jaxswarm.planning.tree import fingerprint
 from jaxswarm.runs.loop import train
 
 KEY = jax.random.key(0)
-PLAIN = {"rollout_steps": 2, "prior_visits": 1, "simulations": 2048}
+PLAIN = {"rollout_steps": 2, "prior_visits": 1, "exploration": 10, "simulations": 2048}
 
 
 class Gamble(Probe):
@@ -109,8 +109,8 @@ def test_the_hybrid_sees_past_its_depth_by_a_trained_dqn(tmp_path):
     assert score(f"hybrid:run={tmp_path},") == pytest.approx(1)
 
 
-def test_online_ppo_learns_from_the_current_state_within_an_episode():
-    env = Probe.create("memory")  # Its observation forgets the cue, which its state keeps.
+def test_online_ppo_learns_from_random_weights_within_an_episode():
+    env = Probe.create("cue")
     policy = jaxswarm.load_policy(
         "online_ppo",
         env,
@@ -120,7 +120,7 @@ def test_online_ppo_learns_from_the_current_state_within_an_episode():
         learning_rate=0.01,
         network={"policy_widths": 8, "value_widths": 8},
     )
-    assert (jaxswarm.evaluate(env, policy, KEY, 10)["score"] == 1).all()
+    assert (jaxswarm.evaluate(env, policy, KEY, 10)["score"] == 3).all()
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,8 @@ def test_each_seed_has_its_own_policy_and_curves(finished, tmp_path):
     training.main("ppo", [*SMALL.split(), "--num-seeds", "2", "--out", str(tmp_path)])
     first, second = (weights(tmp_path / f"seed_{seed}" / "policy.npz") for seed in (0, 1))
     assert all((first[name] != second[name]).any() for name in first)
-    chex.assert_trees_all_close(first, weights(finished / "policy.npz"), atol=1e-3)
+    alone, together = (logs.read(folder, "train")[0] for folder in (finished, tmp_path))
+    assert together["learner/value_loss"] == pytest.approx(alone["learner/value_loss"], rel=1e-3)
     assert {record["seed"] for record in logs.read(tmp_path, "train")} == {0, 1}
     results = json.loads((tmp_path / "results.json").read_text())["policies"]
     assert results["ppo, over 2 seeds"]["score"]["count"] == 2

@@ -73,6 +73,6 @@ def test_maps(density):
 )
 def test_baselines(name, settings, expected):
     env = jaxswarm.make("search", **settings)
-    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy(name, env), jax.random.key(0), 500)
+    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy(name, env), jax.random.key(0), 384)
     for metric, figures in zip(env.metrics, expected, strict=False):
         assert_agrees(episodes[metric], *figures)

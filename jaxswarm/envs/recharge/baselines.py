@@ -43,8 +43,12 @@ class Scheduler(Policy):
         return jnp.full(self.env.num_chargers, FREE, jnp.int32)
 
     def act(self, key: Array, memory: Array, obs: State, action_mask: Array) -> tuple[Array, Array]:
-        goal = self._claim(obs, self._review(obs, memory))
-        return goal, self._steer(obs, goal)
+        return self.decide(memory, obs)
+
+    def decide(self, goal: Array, state: State) -> tuple[Array, Array]:
+        """The new goals and the action."""
+        goal = self._claim(state, self._review(state, goal))
+        return goal, self._steer(state, goal)
 
     def _review(self, state: State, goal: Array) -> Array:
         """Drops the goals that are met, and calls home the chargers that are down to reserve."""

@@ -10,7 +10,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import Env, Features, Policy, TimeStep, compiled, shared_stream, static
-from jaxswarm.envs.recharge import baselines, observations, recipes, rules, scenario, scoring
+from jaxswarm.envs.recharge import baselines, heuristic, observations, recipes, rules, scenario, scoring
 from jaxswarm.envs.recharge.rules import State
 from jaxswarm.envs.sampling import RandomPolicy
 
@@ -207,6 +207,9 @@ class Recharge(Env):
 
     def global_state(self, state: State) -> Array:
         return observations.global_state(self, state)
+
+    def heuristic(self, state: State) -> tuple[Array, Array]:
+        return heuristic.advise(self, state)
 
     def at_progress(self, progress: Array) -> Self:
         """With `curriculum` on, the difficulty rises from 0 to 1 over the first half of a run."""

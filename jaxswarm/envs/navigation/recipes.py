@@ -35,7 +35,18 @@ def ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
         "final_entropy_weight": 0,
         "network": NETWORK,
     }
-    return {"default": default}
+    # Of `online_ppo`, which trains this long before each decision.
+    online = {
+        "total_steps": 16_384 * _effort(scenario),
+        "num_envs": 64,
+        "num_minibatches": 4,
+        "learning_rate": 6e-3,
+        "final_learning_rate": 1e-3,
+        "entropy_weight": 0.05,
+        "final_entropy_weight": 0.01,
+        "network": NETWORK | {"shared_widths": (32,), "value_widths": (16,)},
+    }
+    return {"default": default, "online": default | online}
 
 
 def dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:

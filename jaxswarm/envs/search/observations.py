@@ -125,7 +125,7 @@ def _egocentric(obs: Obs) -> Features:
         jnp.minimum(obs.context / CONTEXT_SCALE, 4),
     ]
     vector = jnp.concatenate([part.ravel().astype(jnp.float32) for part in parts])
-    order = np.arange(4) ^ jnp.repeat(signs < 0, 2)
+    order = jnp.arange(4) ^ jnp.repeat(signs < 0, 2)
     return Features(vector, action_order=order)
 
 

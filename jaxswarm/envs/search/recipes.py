@@ -8,8 +8,8 @@ SHAPED = {
     "exploration": 0.02,
     "approach": 0.3,
     "step": -0.05,
-    "found": 2,
-    "team_credit": 0.01,
+    "found": 3,
+    "team_credit": 0.015,
 }
 
 PUBLISHED: dict[str, Any] = {
@@ -42,20 +42,22 @@ PUBLISHED: dict[str, Any] = {
     },
 }
 
+# A little noise frees a drone that its best moves would keep in a loop.
+DENSE = {"shared_widths": (128, 64), "policy_widths": (), "value_widths": (), "temperature": 0.2}
+
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "ppo": {
         "default": {
-            "total_steps": 1_500_000,
+            "total_steps": 5_000_000,
             "num_envs": 256,
             "rollout_steps": 16,
             "num_minibatches": 8,
             "num_epochs": 1,
             "learning_rate": 3e-3,
             "gae_lambda": 0.85,
-            "entropy_weight": 0.01,
-            "discount": 0.97,
+            "discount": 0.98,
             "reward": SHAPED,
-            "network": {"shared_widths": (128, 64), "policy_widths": (), "value_widths": ()},
+            "network": DENSE,
         },
         "published_small": {
             "total_steps": 500_000,
@@ -72,16 +74,18 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     },
     "dqn": {
         "default": {
-            "total_steps": 1_500_000,
+            "total_steps": 5_000_000,
             "num_envs": 128,
             "rollout_steps": 4,
-            "gradient_steps": 4,
-            "batch_size": 128,
+            "gradient_steps": 2,
+            "batch_size": 256,
             "replay_size": 300_000,
-            "epsilon_share": 0.1,
+            "learning_rate": 2e-3,
+            "target_rate": 0.05,
+            "epsilon_share": 0.05,
             "max_grad_norm": 10,
             "reward": SHAPED,
-            "network": {"shared_widths": (128, 64), "policy_widths": (), "value_widths": ()},
+            "network": DENSE | {"temperature": 0.01},
         },
         "published": PUBLISHED,
         # The same module and settings, small enough for a CPU.

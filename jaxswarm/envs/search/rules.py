@@ -72,7 +72,7 @@ def start(scenario: Scenario, num_agents: int, num_digits: int) -> tuple[State, 
     state = State(
         scenario=scenario,
         position=jnp.tile(scenario.spawn, (num_agents, 1)),
-        alive=np.arange(num_agents) < scenario.team_size,
+        alive=jnp.arange(num_agents) < scenario.team_size,
         beliefs=Beliefs(jnp.tile(seen, (num_agents, 1, 1)), jnp.zeros(num_agents, jnp.uint32)),
         visits=jnp.tile(jnp.where(first_digit, spawn, 0), (num_agents, 1, 1, 1)),
         trail=jnp.tile(scenario.spawn.astype(jnp.int8), (num_agents, TRAIL_LENGTH, 1)),

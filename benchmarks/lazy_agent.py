@@ -99,7 +99,7 @@ def score(arm: Arm, seeds: range, total_steps: int, num_episodes: int) -> list[S
 
 def table_row(arm: Arm, summaries: list[Summary]) -> str:
     """Means with 95% intervals over seeds. Seeds fall into camps, so the idle are counted too."""
-    overall = over_seeds(summaries)
+    overall = over_seeds(arm.make(), summaries)
     cells = [cell(overall[metric]).replace("\n", " ") for metric in COLUMNS]
     idle = _means(summaries, "idle_fraction") > IDLE
     count = "-" if arm.script else f"{idle.sum()} of {len(idle)}"
@@ -166,7 +166,7 @@ def main(argv: list[str] | None = None) -> None:
             results.append((arm, summaries))
             records[arm.name] = {
                 "settings": arm.make().settings(),
-                "over_seeds": over_seeds(summaries),
+                "over_seeds": over_seeds(arm.make(), summaries),
                 "each_seed": summaries,
             }
             table.append(table_row(arm, summaries))

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import json
-from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -12,7 +11,7 @@ from rich.table import Table
 
 import jaxswarm
 from jaxswarm import checks
-from jaxswarm.commands.arguments import plain_errors
+from jaxswarm.commands.arguments import output_file, plain_errors
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.intervals import summarise
@@ -35,10 +34,14 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--num-drones", default=4)
     parser.add_argument("--dqn", metavar="DIR", help="a trained DQN, for its rows and the hybrid's")
     parser.add_argument("--mcts", nargs="*", default=[256, 2048], metavar="SIMULATIONS")
-    parser.add_argument("--hybrid", nargs="*", default=[24, 200], metavar="SIMULATIONS")
+    parser.add_argument(
+        "--hybrid", nargs="*", default=[24, 200], metavar="SIMULATIONS", help="with --dqn"
+    )
     parser.add_argument("--episodes", type=int, default=500)
     parser.add_argument("--seed", default=0)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument(
+        "--json", type=output_file, metavar="FILE", help="also write the results here"
+    )
     args = parser.parse_args(argv)
 
     env, seed = (

@@ -4,7 +4,6 @@ import argparse
 import json
 import statistics
 import time
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,7 +14,7 @@ from rich.table import Table
 
 import jaxswarm
 from jaxswarm import checks
-from jaxswarm.commands.arguments import plain_errors
+from jaxswarm.commands.arguments import output_file, plain_errors
 from jaxswarm.envs.autoreset import AutoReset, Worlds
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.registry import TASKS
@@ -72,6 +71,7 @@ def measure(task: str, num_envs: int) -> dict[str, Any]:
     rates = [num_envs * num_steps / timed(num_steps) for _ in range(NUM_TIMINGS)]
     return {
         "task": task,
+        "encoder": next(iter(simulator.env.encoders)),
         "worlds": num_envs,
         "steps_per_second": statistics.median(rates),
         "slowest": min(rates),
@@ -85,19 +85,21 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.throughput", description=__doc__)
     parser.add_argument("--env", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--num-envs", nargs="+", default=[64, 1024, 8192], metavar="N")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument(
+        "--json", type=output_file, metavar="FILE", help="also write the results here"
+    )
     args = parser.parse_args(argv)
     sizes = [checks.integer("num_envs", size, 1, MAX_ENVS) for size in args.num_envs]
 
     console = Console()
     with console.status("measuring"):
         rows = [measure(task, size) for task in args.env for size in sizes]
-    table = Table("task", box=box.SIMPLE_HEAD)
+    table = Table("task", "encoder", box=box.SIMPLE_HEAD)
     for column in ("worlds", "steps/s", "slowest", "fastest", "compile, s"):
         table.add_column(column, justify="right")
     for row in rows:
-        task, *counts, seconds = row.values()
-        table.add_row(task, *(f"{count:,.0f}" for count in counts), f"{seconds:.1f}")
+        task, encoder, *counts, seconds = row.values()
+        table.add_row(task, encoder, *(f"{count:,.0f}" for count in counts), f"{seconds:.1f}")
     console.print(f"Median of {NUM_TIMINGS} timings on {jax.devices()[0].device_kind}", table)
     if args.json:
         args.json.write_text(json.dumps({"versions": versions(), "results": rows}, indent=2) + "\n")

@@ -43,19 +43,19 @@ def play(env: jaxswarm.Env, policy: jaxswarm.Policy, effector: int, drone: int) 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Override a policy's choice for one effector.")
     parser.add_argument("--policy", default="assignment", help="a baseline or a run folder")
+    parser.add_argument("--observation", default="noisy", help="the mode the policy is for")
     parser.add_argument("--num-drones", default=50, help="the size of the swarm")
     parser.add_argument("--effector", default=0, help="the effector that the person takes over")
     parser.add_argument("--drone", default=0, help="the drone that the person picks")
     options = parser.parse_args(arguments)
     try:
         num_drones = checks.integer("--num-drones", options.num_drones, 1)
-        env = jaxswarm.make("defense", num_drones=num_drones)
+        env = jaxswarm.make("defense", observation=options.observation, num_drones=num_drones)
         effector = checks.integer("--effector", options.effector, 0, env.num_agents - 1)
         drone = checks.integer("--drone", options.drone, 0, num_drones - 1)
-        policy = jaxswarm.load_policy(options.policy, env)
+        play(env, jaxswarm.load_policy(options.policy, env), effector, drone)
     except jaxswarm.InputError as error:
         parser.error(str(error))
-    play(env, policy, effector, drone)
 
 
 if __name__ == "__main__":

@@ -50,6 +50,10 @@ def flag(name: str, value: Any) -> bool:
     return text in ("true", "yes", "on")
 
 
+def is_none(value: Any) -> bool:
+    return str(value).lower() in ("none", "null")
+
+
 def items(value: Any) -> list[Any]:
     """The entries of a sequence, of text such as "1, 4", or of a single value."""
     if isinstance(value, str):

@@ -1,7 +1,7 @@
 """Frozen groups of options. Recipes, saved configs and command lines all pass through here."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from flax import struct
@@ -21,7 +21,7 @@ def optional(check: Check) -> Check:
     """`check`, but `None` passes too."""
 
     def check_optional(name: str, value: Any, *bounds: Any) -> Any:
-        return None if str(value).lower() in ("none", "null") else check(name, value, *bounds)
+        return None if checks.is_none(value) else check(name, value, *bounds)
 
     return check_optional
 
@@ -32,6 +32,22 @@ def sizes(name: str, value: Any, high: int) -> tuple[int, ...]:
     if len(items) > 32:
         raise checks.InputError(f"{name} takes at most 32 numbers, not {len(items)}")
     return tuple(checks.integer(name, item, 1, high) for item in items)
+
+
+def nest(entries: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """`("a.b-c", 1)` as `{"a": {"b_c": 1}}`."""
+    options: dict[str, Any] = {}
+    for name, value in entries:
+        *groups, key = name.replace("-", "_").split(".")
+        group = options
+        for part in groups:
+            group = group.setdefault(part, {})
+            if not isinstance(group, dict):
+                raise checks.InputError(f"{part} has a value, so it cannot have {name} too")
+        if key in group:
+            raise checks.InputError(f"{name} is given twice")
+        group[key] = value
+    return options
 
 
 class Options(struct.PyTreeNode):

@@ -105,3 +105,26 @@ def test_sampling_follows_the_logits_and_the_mask():
     shares = np.bincount(sample(jax.random.key(0), logits), minlength=5) / 20_000
     assert shares.tolist() == [pytest.approx(p, rel=0.06) for p in (0.1, 0, 0.6, 0.3, 0)]
     assert set(sample_allowed(jax.random.key(0), jnp.zeros((99, 3), bool)).tolist()) == {0, 1, 2}
+
+
+def test_auto_reset_draws_no_start_while_no_episode_ends():
+    calls = []
+
+    class Counted(Probe):
+        def reset(self, key):
+            jax.debug.callback(lambda: calls.append(1))
+            return super().reset(key)
+
+    jax.block_until_ready(play(Counted.create(length=9), 4, 8))
+    jax.effects_barrier()
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("name", list(TASKS))
+def test_an_action_of_the_wrong_shape_or_type_is_refused(name):
+    env, key = jaxswarm.make(name), jax.random.key(0)
+    state, _ = jax.eval_shape(env.reset, key)
+    jax.eval_shape(env.step, key, state, [0] * env.num_agents)
+    for action in (0, [0], [0.0] * env.num_agents):
+        with pytest.raises(jaxswarm.InputError, match="one for each agent"):
+            jax.eval_shape(env.step, key, state, action)

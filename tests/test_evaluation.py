@@ -96,3 +96,16 @@ def test_an_undefined_metric_is_null_and_a_name_stays_text(capsys):
     assert score == {"mean": None, "low": None, "high": None, "count": 0}
     report.print()
     assert "[red]run[/x]" in capsys.readouterr().out
+
+
+def test_a_policy_reads_the_task_that_it_is_evaluated_on():
+    class Scaled(jaxswarm.Policy):
+        env: Probe
+
+        def act(self, key, memory, obs, action_mask):
+            return memory, jnp.where(self.env.scale == 2, obs[:, :2].argmax(-1), 0)
+
+    policy = Scaled(Probe.create(scale=1))
+    assert_array_equal(jaxswarm.evaluate(Probe.create(scale=2), policy, KEY, 9)["score"], 6)
+    with pytest.raises(jaxswarm.InputError, match="is for probe"):
+        jaxswarm.evaluate(jaxswarm.make("navigation"), policy, KEY)

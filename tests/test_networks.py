@@ -93,7 +93,8 @@ def test_the_published_search_network_has_its_published_size(precision):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"), [(DQN, {"replay_size": 100}), (PPO, {"num_envs": 2, "rollout_steps": 2})]
+    ("kind", "options"),
+    [(DQN, {"replay_size": 100, "weight_decay": 0}), (PPO, {"num_envs": 2, "rollout_steps": 2})],
 )
 def test_both_learners_move_every_weight_of_the_small_published_network(kind, options):
     env = jaxswarm.make("search", num_drones=1, grid_size=16)

@@ -6,6 +6,7 @@ import inspect
 import signal
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -13,6 +14,7 @@ import yaml
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import TASKS, make
+from jaxswarm.options import nest
 
 DEFAULT_TASK = "search"
 
@@ -46,18 +48,15 @@ def nested(words: list[str]) -> dict[str, Any]:
             entries[-1][1].append(word)
         else:
             raise InputError(f"{word!r} follows no option; options look like --name value")
-    options: dict[str, Any] = {}
-    for name, values in entries:
-        *groups, key = name.replace("-", "_").split(".")
-        group = options
-        for part in groups:
-            group = group.setdefault(part, {})
-            if not isinstance(group, dict):
-                raise InputError(f"--{part} has a value, so it cannot have --{name} too")
-        if key in group:
-            raise InputError(f"--{name} is given twice")
-        group[key] = _value(name, values)
-    return options
+    return nest((name, _value(name, values)) for name, values in entries)
+
+
+def output_file(text: str) -> Path:
+    """An argument type: fails now, not after the work whose results the file is to hold."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{path} is not a file in an existing folder")
+    return path
 
 
 def make_env(task: str | None, options: dict[str, Any]) -> Env:

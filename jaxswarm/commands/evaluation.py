@@ -1,15 +1,15 @@
 """Scores policies on the same episodes of a task, with 95% intervals."""
 
-from pathlib import Path
+import sys
 
 from jaxswarm import checks
 from jaxswarm.commands import arguments
 from jaxswarm.evaluation.episodes import MAX_EPISODES, evaluate, final_key
 from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.evaluation.report import Report
-from jaxswarm.runs import files
+from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.runs.config import MAX_SEED
-from jaxswarm.runs.policies import load_policy
+from jaxswarm.runs.policies import changed_settings, load_policy
 
 
 @arguments.plain_errors()
@@ -24,19 +24,24 @@ def main(argv: list[str] | None = None) -> None:
     )
     parser.add_argument("--episodes", default=1000, metavar="N", help="default: 1000")
     parser.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument(
+        "--json", type=arguments.output_file, metavar="FILE", help="also write the results here"
+    )
     args, options = arguments.parse(parser, argv)
-    checks.known_keys("option", options, [*vars(args)])
     env = arguments.make_env(args.env, options)
+    for name in options:
+        checks.choice("option", name, vars(args))
+        raise checks.InputError(f"--{name} takes a value and has no parts; only --env has")
     if args.help:
         arguments.print_help(parser, env)
         return
 
     seed = checks.integer("seed", args.seed, 0, MAX_SEED)
     episodes = checks.integer("episodes", args.episodes, 1, MAX_EPISODES)
-    if args.json and (args.json.is_dir() or not args.json.parent.is_dir()):
-        raise checks.InputError(f"--json must name a file in an existing folder, not {args.json}")
     policies = {name: load_policy(name, env) for name in args.policy or env.baselines}
+    for name, policy in policies.items():
+        if isinstance(policy, NetworkPolicy) and (changed := changed_settings(name, env)):
+            print(f"note: {name} was trained with another {', '.join(changed)}", file=sys.stderr)
     results = {
         name: summarise(env, evaluate(env, policy, final_key(seed), episodes))
         for name, policy in policies.items()
@@ -44,4 +49,4 @@ def main(argv: list[str] | None = None) -> None:
     report = Report(env, episodes, seed, results)
     report.print()
     if args.json:
-        files.write_text(args.json, report.to_json())
+        args.json.write_text(report.to_json(), encoding="utf-8")

@@ -35,6 +35,8 @@ def main(learner: str, argv: list[str] | None = None) -> None:
         folder = RunFolder.create(args.out, config)
 
     print(f"Training {learner} on {folder.config.env.name} in {folder.path}", file=sys.stderr)
+    weights = (f"{w:g} × {name}" for name, w in folder.config.learner.reward.items() if w)
+    print(f"Reward learned from: {', '.join(weights)}", file=sys.stderr)
     run = loop.complete(folder)
     if run.report:
         run.report.print()

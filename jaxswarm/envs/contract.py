@@ -15,6 +15,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxswarm.checks import InputError
+
 # What becomes of an agent's stream of values after a step (`TimeStep.stream`).
 GOES_ON = 0
 BOOTSTRAPS = 1  # Cut short by something that is not the agent's doing: estimate the rest.
@@ -135,6 +137,16 @@ class Policy(Node):
     reads_state: ClassVar[bool] = False
     episodes_at_once: ClassVar[int] = 128  # in evaluation; fewer where one fills the machine
 
+    def for_env(self, env: "Env") -> Self:
+        """This policy with `env` in place of the task that it holds, whose settings it reads."""
+
+        def rebind(node: Any) -> Any:
+            if isinstance(node, Env) and node.name != env.name:
+                raise InputError(f"this policy is for {node.name}, not for {env.name}")
+            return env if isinstance(node, Env) else node
+
+        return jax.tree.map(rebind, self, is_leaf=lambda node: isinstance(node, Env))
+
     def view(self, state: Any, ts: TimeStep) -> Any:
         """What `act` gets as `obs`. Planners take both the state and the time step."""
         return state if self.reads_state else ts.obs
@@ -202,6 +214,16 @@ class Env(Node):
         """Advances one world by `action`, int32[agent]."""
         raise NotImplementedError
 
+    def checked_action(self, action: Any) -> Array:
+        """`action` as int32[agent]. Any other shape would be broadcast without a word."""
+        action = jnp.asarray(action)
+        if action.shape != (self.num_agents,) or not jnp.issubdtype(action.dtype, jnp.integer):
+            raise InputError(
+                f"an action is {self.num_agents} integers, one for each agent, "
+                f"not {action.dtype}{list(action.shape)}"
+            )
+        return action.astype(jnp.int32)
+
     def global_state(self, state: Any) -> Array:
         """float32[feature]: what a central critic may see in training."""
         raise NotImplementedError
@@ -212,7 +234,10 @@ class Env(Node):
         return jnp.zeros((self.num_agents, self.num_actions)), jnp.float32(0)
 
     def at_progress(self, progress: Array) -> Self:
-        """The curriculum: the task to train on when `progress`, 0 to 1, of a run is done."""
+        """The curriculum: the task to train on when `progress`, 0 to 1, of a run is done.
+
+        It serves `reset` and `step` only. Encoders and evaluation get the task as it was made.
+        """
         return self
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:

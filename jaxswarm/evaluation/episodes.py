@@ -61,7 +61,13 @@ def evaluate(
     same instances, whatever `num_episodes`, and `batch_size`, the number in play at once.
     """
     num_episodes = checks.integer("num_episodes", num_episodes, 1, MAX_EPISODES)
-    if not isinstance(policy, Policy):
+    if not hasattr(policy, "act"):
+        raise checks.InputError(f"{policy!r} is not a policy; get one from load_policy")
+    if isinstance(key, int):
+        raise checks.InputError(f"key must be a JAX key, such as jax.random.key({key})")
+    if isinstance(policy, Policy):
+        policy = policy.for_env(env)
+    else:
         # A new function each call: the object may have changed since its last compilation.
         policy = _Adopted(functools.partial(policy.init), policy.act)
     batch_size = policy.episodes_at_once if batch_size is None else batch_size

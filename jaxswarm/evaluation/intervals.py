@@ -63,9 +63,12 @@ def summarise(env: Env, episodes: Mapping[str, np.ndarray]) -> dict[str, Estimat
     }
 
 
-def over_seeds(summaries: list[dict[str, Estimate]]) -> dict[str, Estimate]:
+def over_seeds(env: Env, summaries: list[dict[str, Estimate]]) -> dict[str, Estimate]:
     """The mean of the seeds' means, with the interval that their spread gives."""
-    return {
-        name: student(np.array([summary[name].mean for summary in summaries], float))
-        for name in summaries[0]
-    }
+    result = {}
+    for name in summaries[0]:
+        found = student(np.array([summary[name].mean for summary in summaries], float))
+        if env.metrics[name].binary and found.low is not None and found.high is not None:
+            found = dataclasses.replace(found, low=max(found.low, 0), high=min(found.high, 1))
+        result[name] = found
+    return result

@@ -13,6 +13,7 @@ from jaxswarm.envs.autoreset import Worlds
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
 from jaxswarm.envs.sampling import sample_allowed
 from jaxswarm.learners.learner import (
+    MAX_ENVS,
     Learner,
     LearnerState,
     Stats,
@@ -46,7 +47,7 @@ class DQNState(LearnerState):
 class DQN(Learner):
     name = "dqn"
 
-    num_envs: int = option(64, "worlds stepped at once", checks.integer, 1, 2**22)
+    num_envs: int = option(64, "worlds stepped at once", checks.integer, 1, MAX_ENVS)
     rollout_steps: int = option(8, "steps per world per update", checks.integer, 1, 2**16)
     gradient_steps: int = option(2, "per update", checks.integer, 1, 2**16)
     batch_size: int = option(256, "steps, each with its whole team", checks.integer, 1, 2**20)
@@ -88,6 +89,13 @@ class DQN(Learner):
             )
         if self._lane_length(env) < self.n_step + 2:
             raise checks.InputError("replay_size must hold n_step + 2 steps of each of num_envs")
+        if self._first_learning_update >= self.total_updates:
+            raise checks.InputError(
+                f"total_steps must be above learning_starts ({self.learning_starts:,}) "
+                "and 2 × num_envs, or nothing is learned"
+            )
+        if self.epsilon_decay == "exponential" and not self.final_epsilon:
+            raise checks.InputError("an exponential epsilon_decay needs a final_epsilon above 0")
         super().check(env)
 
     def init(self, seed: Array, env: Env) -> DQNState:
@@ -164,10 +172,7 @@ class DQN(Learner):
     def learn(self, key: Array, state: DQNState) -> tuple[DQNState, Stats]:
         """Takes `gradient_steps` steps, once the replay has enough to draw from."""
         policy, rate = state.policy, self.rate(self.progress(state))
-        first_update = -(-max(self.learning_starts, 2 * self.num_envs) // self.steps_per_update) - 1
-        count = jnp.where(
-            state.num_updates >= min(first_update, self.total_updates), self.gradient_steps, 0
-        )
+        count = jnp.where(state.num_updates >= self._first_learning_update, self.gradient_steps, 0)
 
         def step(index: Array, carry: tuple[Any, Any, Any, Array, Array]) -> Any:
             params, target_params, optimiser, since_sync, error = carry
@@ -252,6 +257,11 @@ class DQN(Learner):
         return jax.tree.map(lambda x: x * ~closed, forecast), jax.tree.map(
             lambda x: x * closed, forecast
         )
+
+    @property
+    def _first_learning_update(self) -> int:
+        """A row can be drawn only once another follows it, hence two steps in every world."""
+        return (max(self.learning_starts, 2 * self.num_envs) - 1) // self.steps_per_update
 
     def _lane_length(self, env: Env) -> int:
         return self.replay_size // (self.num_envs * env.num_streams)

@@ -29,7 +29,7 @@ from jaxswarm.options import option, optional
 
 # A rollout keeps its features, which saves encoding them twice, unless they are larger than
 # this. Then it keeps the compact observations.
-MAX_FEATURE_BYTES = 2**30
+MAX_FEATURE_BYTES = 2**27
 
 
 class PPOState(LearnerState):

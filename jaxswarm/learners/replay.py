@@ -69,15 +69,16 @@ class Replay(struct.PyTreeNode):
         All streams bootstrap from one row, so that one pass of the network serves them: the
         window stops at the newest row, or where the first of them has no step.
         """
-        offsets, rows = np.arange(n_step), self.rows
+        offsets, rows = np.arange(n_step + 1), self.rows
         first = self.head[lane] - 1 - age
         places = (first + offsets) % self.length
         reward, is_step, ends = (x[lane, places] for x in (rows.reward, rows.is_step, rows.ends))
         running = is_step[0] & (jnp.cumsum(ends, 0) - ends == 0)  # bool[step, stream]
-        cut = (running & ~is_step & ~ends).any(-1) | (offsets >= age)
-        length = jnp.where(cut, offsets, n_step).min()
-        counted = running & (offsets < length)[:, None]
-        # What a stream is paid as it ends without a step belongs to the step before.
+        cut = (running & ~is_step & ~ends).any(-1) | (offsets >= jnp.minimum(age, n_step))
+        length = cut.argmax()
+        # What a stream is paid as it ends without a step belongs to the step before, so it
+        # counts even from the row just past the window.
+        counted = running & (offsets[:, None] - (ends & ~is_step) < length)
         discounts = gamma ** jnp.maximum(offsets[:, None] - ~is_step, 0)
         last = (first + length) % self.length
         return Transition(

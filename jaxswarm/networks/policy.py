@@ -19,10 +19,14 @@ class NetworkPolicy(Policy):
     config: NetworkConfig = static()
 
     @classmethod
-    def untrained(cls, key: Array, env: Env, config: NetworkConfig) -> "NetworkPolicy":
+    def untrained(
+        cls, key: Array, env: Env, config: NetworkConfig, critic: bool = True
+    ) -> "NetworkPolicy":
+        """Random weights. Without `critic`, those of a central critic are left out."""
         policy = cls(env, None, config)
         state, features = policy._blank_inputs()
-        params = policy._network.init(key, policy.init(key), features, env.global_state(state))
+        world = env.global_state(state) if critic else None
+        params = policy._network.init(key, policy.init(key), features, world)
         return policy.replace(params=params["params"])
 
     def init(self, key: Array | None = None) -> Array:

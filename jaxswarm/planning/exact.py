@@ -54,6 +54,12 @@ class OptimalPolicy(Policy):
     # float32[steps to go, place of drone 0, place of drone 1, ...]; the last serves for any more.
     values: Array
 
+    def for_env(self, env: Env) -> "OptimalPolicy":
+        same = (
+            isinstance(env, Navigation) and env.scenario.to_mapping() == self.scenario.to_mapping()
+        )
+        return self if same else optimal(env)
+
     def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
         q = self.q_values(obs)
         # An arrived drone's actions tie, and the first of them is the one that it is allowed.

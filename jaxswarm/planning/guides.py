@@ -4,9 +4,10 @@ from typing import Any
 
 from jax import Array
 
-from jaxswarm.envs.contract import LUCK, Env, Node, Policy, TimeStep
+from jaxswarm.envs.contract import GOES_ON, LUCK, Env, Node, Policy, TimeStep
 from jaxswarm.envs.sampling import mask_scores, sample_allowed
 from jaxswarm.learners.dqn import DQN
+from jaxswarm.learners.learner import streams
 from jaxswarm.networks.policy import NetworkPolicy
 
 
@@ -35,9 +36,13 @@ class LearnedGuide(Guide):
     def advise(self, env: Env, state: Any, ts: TimeStep) -> tuple[Array, Array]:
         scores, value = self.policy.evaluate(ts.obs)
         best = self.policy.best(scores, ts.action_mask)
-        return scores, self.learner.q_value(env, (scores, value), best).sum()
+        return scores, self.learner.q_value(env, (scores, value), best).sum(
+            where=streams(env, ts)[1] == GOES_ON
+        )
 
     def reward(self, env: Env, before: TimeStep, ts: TimeStep) -> Array:
+        # The learner bootstraps at a time-out, but here nothing follows: no Φ may be paid for it.
+        ts = ts.replace(potential=ts.potential * ~ts.done)
         return self.learner.learning_reward(env, before.potential, ts).sum()
 
     def discount(self, env: Env) -> Array:

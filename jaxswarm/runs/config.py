@@ -18,7 +18,7 @@ MAX_SEED = 2**31 - 1
 
 class RunOptions(Options):
     seed: int = option(0, "of the first run, and of its evaluations", checks.integer, 0, MAX_SEED)
-    num_seeds: int = option(1, "runs to train at once, seeds counting up", checks.integer, 1, 1024)
+    num_seeds: int = option(1, "runs to train at once, seeds counting up", checks.integer, 1, 256)
     episodes: int = option(2000, "in the final table; 0: no table", checks.integer, 0, MAX_EPISODES)
     baselines: bool = option(True, "put the task's scripts in that table", checks.flag)
     num_evaluations: int = option(5, "spread over the run", checks.integer, 0, 100)
@@ -48,6 +48,11 @@ class RunConfig:
     def from_document(cls, document: Mapping[str, Any]) -> "RunConfig":
         """Rebuilds a saved run from its own values, whatever today's recipes say."""
         env = make(document["task"], **document["settings"])
+        if document["task_class"] != _own_class(env):
+            raise checks.InputError(
+                f"this run's {env.name} task is the class {document['task_class'] or 'built in'}; "
+                "register that class, and resume from Python"
+            )
         learner = learner_class(document["learner"])().override(document["options"])
         learner.check(env)
         return cls(env, learner, RunOptions().override(document["run"]))
@@ -56,6 +61,7 @@ class RunConfig:
         return {
             "learner": self.learner.name,
             "task": self.env.name,
+            "task_class": _own_class(self.env),
             "settings": self.env.settings(),
             "options": dataclasses.asdict(self.learner),
             "run": dataclasses.asdict(self.run),
@@ -64,6 +70,11 @@ class RunConfig:
     @property
     def seeds(self) -> range:
         return range(self.run.seed, self.run.seed + self.run.num_seeds)
+
+
+def _own_class(env: Env) -> str | None:
+    """The name of a user's class, which may have inherited its task's name from one of ours."""
+    return None if type(env).__module__.startswith("jaxswarm.") else type(env).__name__
 
 
 def learner_class(name: str) -> type[Learner]:

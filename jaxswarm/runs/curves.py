@@ -23,6 +23,8 @@ BESIDE = {"learner/predicted_q": "learner/realised_return"}
 def draw(folder: Path, env: Env) -> None:
     """Writes `curves.png`: a panel for each statistic, with a faint line for each seed."""
     records = {kind: logs.read(folder, kind) for kind in STYLES}
+    if not records["train"]:
+        return
     names = [name for name, metric in env.metrics.items() if metric.shown]
     names += [name for name in records["train"][0] if "/" in name and name not in BESIDE.values()]
     num_rows = -(-len(names) // COLUMNS)

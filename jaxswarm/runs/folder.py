@@ -59,6 +59,10 @@ class RunFolder:
         with lock:
             yield
 
+    @property
+    def finished(self) -> bool:
+        return any(self.path.glob(POLICY_FILE)) or any(self.path.glob(f"seed_*/{POLICY_FILE}"))
+
     def save_checkpoint(self, states: Any, seconds: float) -> None:
         self.checkpoint.parent.mkdir(exist_ok=True)
         files.save_tree(self.checkpoint, {"seconds": seconds}, states)

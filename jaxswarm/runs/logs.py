@@ -13,22 +13,29 @@ LOG_FILES = {"train": "metrics.jsonl", "evaluation": "evaluations.jsonl"}
 
 
 class Logs:
-    """Opening drops whatever was logged after `steps`, as a resumed run will log it again."""
+    """Opening drops whatever was logged after `steps`, as a resumed run will log it again.
+
+    It writes TensorBoard's files anew from the rest, since a crash loses what they buffer.
+    """
 
     def __init__(self, folder: Path, seeds: range, steps: int) -> None:
         self.folder = folder
-        for kind, name in LOG_FILES.items():
-            kept = [record for record in read(folder, kind) if record["steps"] <= steps]
-            files.write_text(folder / name, "".join(map(_line, kept)))
-        self.boards = {
-            seed: SummaryWriter(str(folder / "tensorboard" / f"seed_{seed}"), purge_step=steps + 1)
-            for seed in seeds
-        }
+        kept = {kind: [r for r in read(folder, kind) if r["steps"] <= steps] for kind in LOG_FILES}
+        for events in folder.glob("tensorboard/seed_*/events.out.tfevents.*"):
+            events.unlink()
+        self.boards = {s: SummaryWriter(str(folder / "tensorboard" / f"seed_{s}")) for s in seeds}
+        for kind, records in kept.items():
+            files.write_text(folder / LOG_FILES[kind], "".join(map(_line, records)))
+            for record in records:
+                self._show(kind, **record)
 
     def write(self, kind: str, seed: int, steps: int, seconds: float, values: Record) -> None:
-        record = {"seed": seed, "steps": steps, "seconds": round(seconds, 2), **values}
+        record: Record = {"seed": seed, "steps": steps, "seconds": round(seconds, 2), **values}
         with (self.folder / LOG_FILES[kind]).open("a", encoding="utf-8") as file:
             file.write(_line(record))
+        self._show(kind, **record)
+
+    def _show(self, kind: str, /, seed: int, steps: int, **values: float | None) -> None:
         for name, value in values.items():
             if value is not None:
                 self.boards[seed].add_scalar(

@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.episodes import evaluate, final_key, periodic_key
 from jaxswarm.evaluation.intervals import over_seeds, summarise
@@ -82,6 +83,8 @@ class _Training:
         if folder.checkpoint.exists():
             self.states, seconds = folder.load_checkpoint(jax.eval_shape(chunk.init_seeds, *inputs))
             self.began -= seconds
+        elif folder.finished:
+            raise InputError(f"{folder.path} is finished, and has no checkpoint left to resume")
         else:
             self.states = chunk.init_seeds(*inputs)
         self.updates = int(np.asarray(self.states.num_updates)[0])
@@ -182,7 +185,7 @@ def _final_report(config: RunConfig, policies: list[NetworkPolicy]) -> Report:
     if len(scores) == 1:
         results = {name: scores[0]}
     else:
-        results = {f"{name}, over {len(scores)} seeds": over_seeds(scores)}
+        results = {f"{name}, over {len(scores)} seeds": over_seeds(env, scores)}
         results |= {f"{name}, seed {s}": each for s, each in zip(config.seeds, scores, strict=True)}
     if run.baselines:
         results |= {name: score(build(env)) for name, build in env.baselines.items()}

@@ -11,6 +11,7 @@ from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.options import nest
 from jaxswarm.planning import exact
 from jaxswarm.planning.guides import Guide, LearnedGuide
 from jaxswarm.planning.mcts import SearchOptions, TreeSearch
@@ -29,10 +30,8 @@ def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Pol
     """
     name, _, inline = source.partition(":") if isinstance(source, str) else ("", "", "")
     if name in PLANNERS:
-        pairs = (item.partition("=") for item in inline.split(",") if item)
-        return PLANNERS[name](
-            env, {key.replace("-", "_"): text for key, _, text in pairs} | options
-        )
+        pairs = (item.partition("=")[::2] for item in inline.split(",") if item)
+        return PLANNERS[name](env, nest([*pairs, *options.items()]))
     if options:
         raise checks.InputError(f"only planners take options, and {source} is none")
     if source in env.baselines:
@@ -49,13 +48,30 @@ def load_trained(source: str | os.PathLike[str], env: Env) -> tuple[NetworkPolic
     path = _policy_file(Path(source))
     header, arrays = files.load_arrays(path)
     with files.reading(path):
+        if "task" not in header:
+            raise checks.InputError(f"{path} is for --resume; policies are the policy*.npz files")
         if header["task"] != env.name:
             raise checks.InputError(f"{path} was trained on {header['task']}, not on {env.name}")
         config = NetworkConfig().override(header["options"]["network"])
+        changed = ", ".join(_changes(header, env)) or "none"
     checks.choice(f"encoder of {env.name}", config.encoder, env.encoders)
-    blank = jax.eval_shape(lambda: NetworkPolicy.untrained(jax.random.key(0), env, config).params)
-    problem = f"the network in {path} cannot serve {env.name} with these settings"
+    # A central critic is left out: acting never uses it, and it serves one team size only.
+    blank = jax.eval_shape(
+        lambda: NetworkPolicy.untrained(jax.random.key(0), env, config, critic=False).params
+    )
+    if config.central_critic:
+        arrays = {name: array for name, array in arrays.items() if name.split("/")[0] in blank}
+    problem = f"the network in {path} cannot serve {env.name} here (changed settings: {changed})"
     return NetworkPolicy(env, files.fill(blank, arrays, problem), config), header
+
+
+def changed_settings(source: str | os.PathLike[str], env: Env) -> list[str]:
+    """The settings of `env` that differ from those that a policy was trained with."""
+    return _changes(files.load_arrays(_policy_file(Path(source)))[0], env)
+
+
+def _changes(header: dict[str, Any], env: Env) -> list[str]:
+    return [name for name, value in env.settings().items() if header["settings"].get(name) != value]
 
 
 def save_policy(path: Path, policy: NetworkPolicy, origin: dict[str, Any]) -> None:
@@ -88,7 +104,7 @@ def _mcts(env: Env, options: dict[str, Any]) -> Policy:
 
 
 def _hybrid(env: Env, options: dict[str, Any]) -> Policy:
-    if "run" not in options:
+    if not options.get("run"):
         raise checks.InputError("hybrid needs a trained DQN: hybrid:run=DIR")
     policy, origin = load_trained(run := options.pop("run"), env)
     if origin["learner"] != DQN.name or policy.config.joint_actions:

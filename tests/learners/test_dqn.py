@@ -10,7 +10,9 @@ from probes import Probe, TeamProbe, first_outputs, trained
 
 import jaxswarm
 from jaxswarm.learners.dqn import DQN
-from jaxswarm.learners.replay import Replay, Row
+from jaxswarm.learners.replay import Replay, Row, Transition
+from jaxswarm.networks.config import NetworkConfig
+from jaxswarm.networks.policy import NetworkPolicy
 
 SMALL = {"batch_size": 32, "replay_size": 2000, "learning_starts": 200, "target_rate": 0.1}
 window = jax.jit(jax.vmap(Replay.window, (None, None, 0, None, None)), static_argnums=3)
@@ -49,17 +51,33 @@ def test_q_values_of_the_best_and_worst_allowed_actions(task, joint, pay):
     assert stats["learner/td_error"] < 0.05
 
 
-def test_a_masked_action_is_never_the_target():
-    env = Probe.create()
-    learner, state, _ = trained(DQN, env, num_updates=1, **SMALL)
-    transition = jax.tree.map(jnp.asarray, state.replay).window(0, 7, 1, 0.5)
-    lure = jax.tree.map(
-        lambda x: x + np.float32([0, 0, 30]) if x.shape == (3,) else x, state.policy.params
+def preferring(scores):
+    """A network that gives these scores, and a value of 0, whatever it sees."""
+    config = NetworkConfig(encoder="plain", policy_widths=(), value_widths=())
+    policy = jax.eval_shape(NetworkPolicy.untrained, jax.random.key(0), Probe.create(), config)
+    params = jax.tree.map(jnp.zeros_like, policy.params)
+    params["Dense_0"]["bias"] = jnp.float32(scores)
+    return NetworkPolicy(Probe.create(), params, config)
+
+
+@pytest.mark.parametrize(("double", "expected"), [(True, 1), (False, 2)])
+def test_the_target_is_the_best_allowed_action_of_the_right_network(double, expected):
+    online, target = preferring([5, 0, 99]), preferring([1, 2, 99])
+    ts = online.env.reset(jax.random.key(0))[1]
+    transition = Transition(None, jnp.zeros(2), jnp.ones(2), ts.obs, ts.action_mask)
+    assert (DQN(double=double, dueling=False).target(online, target, transition) == expected).all()
+
+
+def test_junk_in_rows_without_a_step_leaves_the_gradient_alone():
+    policy, row = preferring([1, 2, 3]), random_rows(np.random.default_rng(0), 1)[0]
+    row = row.replace(obs=jnp.ones((1, 2, 4)), is_step=jnp.array([[True, False]]))
+    gradient = jax.jit(jax.grad(DQN().loss, has_aux=True))
+    clean, junk = (
+        gradient(policy.params, policy, row, jnp.array([[4.0, other]]), jax.random.key(0))
+        for other in (0, 1e6)
     )
-    tempted = state.policy.replace(params=lure)
-    assert (
-        learner.target(tempted, tempted, transition) < 0
-    ).all()  # The lure only raises the mean.
+    assert clean[0]["Dense_0"]["bias"].any()
+    chex.assert_trees_all_equal(clean, junk)
 
 
 def test_a_rows_q_values_are_the_same_alone_and_in_a_batch():
@@ -103,10 +121,27 @@ def test_windows_match_a_plain_loop_on_a_wrapped_buffer(seed, count):
                 totals[agent] += 0.5 ** (at - first - (not row.is_step[agent])) * row.reward[agent]
             running -= set(np.flatnonzero(row.ends))
             at += 1
+        for agent in set(running):
+            if rows[at].ends[0, agent] and not rows[at].is_step[0, agent]:
+                totals[agent] += 0.5 ** (at - first - 1) * rows[at].reward[0, agent]
+                running.remove(agent)
         assert (found.row.obs[index], found.next_obs[index]) == (first, at)
         for agent in learners:
             assert found.n_step_return[index, agent] == pytest.approx(totals[agent], abs=1e-5)
             assert found.weight[index, agent] == (0.5 ** (at - first) if agent in running else 0)
+
+
+@pytest.mark.parametrize(("n_step", "returns"), [(1, [0, 0, 200]), (3, [50, 100, 200])])
+def test_team_credit_reaches_the_last_step_of_a_drone_that_never_moved_again(n_step, returns):
+    step = random_rows(np.random.default_rng(0), 1)[0]
+    step = step.replace(reward=0 * step.reward, is_step=step.is_step | True, ends=step.ends & False)
+    credit = step.replace(reward=step.reward + 200, is_step=~step.is_step, ends=~step.ends)
+    replay = Replay.empty(step, 8)
+    for row in (step, step, step, credit):
+        replay = add(replay, row)
+    found = window(replay, 0, np.array([3, 2, 1]), n_step, 0.5)
+    assert found.n_step_return[:, 0].tolist() == returns
+    assert (found.weight[:, 0] == 0).tolist() == [paid > 0 for paid in returns]
 
 
 def test_a_truncated_step_keeps_its_final_observation():
@@ -183,6 +218,7 @@ def test_no_key_is_used_twice():
         ("defense", {}, {"network": {"joint_actions": True}}, "at most 65,536 joint actions"),
         ("search", {}, {"network": {"joint_actions": True}}, "needs one controller"),
         ("search", {}, {"network": {"gru_width": 8}}, "for PPO only"),
+        ("search", {}, {"total_steps": 1000}, "nothing is learned"),
         ("search", {}, {"replay_size": 10}, "replay_size must hold"),
     ],
 )

@@ -15,12 +15,19 @@ from jaxswarm.learners.reward_scale import RewardScale
 from jaxswarm.runs import chunk
 
 
-def first_batch(env, **options):
+def a_batch(env, **options):
     learner = PPO.for_task(env, {"num_envs": 5, "rollout_steps": 7} | options)
 
     @jax.jit
     def gather():
-        return learner.prepare(*learner.collect(jax.random.key(0), learner.init(0, env))[:2])
+        def collect(state, key):
+            return learner.collect(key, state)[:2]
+
+        # The second rollout, which begins in mid-episode.
+        state, rollouts = jax.lax.scan(
+            collect, learner.init(0, env), jax.random.split(jax.random.key(0))
+        )
+        return learner.prepare(state, jax.tree.map(lambda x: x[1], rollouts))
 
     return learner, *gather()
 
@@ -56,10 +63,10 @@ def test_only_a_recurrent_network_remembers_the_cue():
 
 
 def test_the_first_ratio_is_one_across_episode_ends():
-    learner, state, batch = first_batch(Probe.create("memory"), network={"gru_width": 8})
+    learner, state, batch = a_batch(Probe.create("memory"), network={"gru_width": 8})
     assert batch.rollout.done[:-1].any()
-    assert np.abs(batch.rollout.memory).max() > 0.01
-    assert not batch.rollout.memory[3].any()  # Cleared before an episode's first observation.
+    assert np.abs(batch.rollout.memory[0]).max() > 0.01
+    assert not batch.rollout.memory[2].any()  # Cleared before an episode's first observation.
     logit, value = ppo.replay(state.policy, batch.rollout)
     assert_allclose(logit, batch.rollout.logit, atol=1e-7)
     assert_allclose(value, batch.rollout.value, atol=1e-6)
@@ -68,7 +75,7 @@ def test_the_first_ratio_is_one_across_episode_ends():
 
 def test_advantages_match_a_plain_loop():
     generator = np.random.default_rng(0)
-    _, _, batch = first_batch(Probe.create())
+    _, _, batch = a_batch(Probe.create())
     shape = batch.advantage.shape
     value, final_value, reward = generator.normal(size=(3, *shape))
     stream, acted = (
@@ -91,7 +98,7 @@ def test_advantages_match_a_plain_loop():
 
 
 def test_junk_in_inactive_slots_leaves_the_gradient_alone():
-    learner, state, batch = first_batch(Probe.create("fault"))
+    learner, state, batch = a_batch(Probe.create("fault"))
     rollout, idle = batch.rollout, ~batch.rollout.valued
     assert 0 < idle.mean() < 0.5
     vector = jnp.where(idle[..., None], 77, rollout.inputs.vector)
@@ -107,7 +114,7 @@ def test_junk_in_inactive_slots_leaves_the_gradient_alone():
 
 @pytest.mark.parametrize("mask", [[True, False, False], [False, False, False]])
 def test_the_loss_is_finite_with_one_allowed_action_or_none(mask):
-    learner, state, batch = first_batch(Probe.create())
+    learner, state, batch = a_batch(Probe.create())
     rollout = batch.rollout
     masks = jnp.broadcast_to(jnp.array(mask), rollout.action_mask.shape)
     batch = batch.replace(rollout=rollout.replace(action_mask=masks, action=0 * rollout.action))
@@ -115,7 +122,7 @@ def test_the_loss_is_finite_with_one_allowed_action_or_none(mask):
 
 
 def test_rewards_stay_with_their_world_and_agent():
-    _, _, batch = first_batch(Probe.create("cue"), normalise_reward=False)
+    _, _, batch = a_batch(Probe.create("cue"), normalise_reward=False)
     rollout = batch.rollout
     assert rollout.reward.shape == (7, 5, 2)
     cue = rollout.inputs.vector[..., :2].argmax(-1)
@@ -124,9 +131,9 @@ def test_rewards_stay_with_their_world_and_agent():
 
 
 def test_compact_observations_give_the_same_gradient_as_stored_features(monkeypatch):
-    stored = gradient(*first_batch(Probe.create()))
+    stored = gradient(*a_batch(Probe.create()))
     monkeypatch.setattr(ppo, "MAX_FEATURE_BYTES", 0)
-    learner, state, batch = first_batch(Probe.create())
+    learner, state, batch = a_batch(Probe.create())
     assert not isinstance(batch.rollout.inputs, jaxswarm.Features)
     chex.assert_trees_all_close(gradient(learner, state, batch), stored, atol=1e-7)
 

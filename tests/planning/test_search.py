@@ -1,5 +1,6 @@
 """Tree search, the hybrid and online PPO."""
 
+import json
 from typing import ClassVar
 
 import jax
@@ -9,7 +10,10 @@ import pytest
 from probes import Probe, TeamProbe
 
 import jaxswarm
+from benchmarks import planning
 from jaxswarm.envs.contract import shared_stream
+from jaxswarm.learners.dqn import DQN
+from jaxswarm.planning.guides import Heuristic, LearnedGuide
 from jaxswarm.planning.tree import fingerprint
 from jaxswarm.runs.loop import train
 
@@ -82,10 +86,38 @@ def test_fingerprints_tell_states_and_depths_apart():
     assert len(np.unique(marks)) == 2000
 
 
-def test_search_flies_four_drones_home_and_takes_a_budget_in_seconds():
-    env = jaxswarm.make("navigation")
-    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy("mcts:simulations=32", env), KEY, 40)
-    assert episodes["discounted_return"].mean() > 200
+def test_search_finds_the_way_round_a_wall_that_stops_its_heuristic():
+    wall = {
+        "grid_size": [10, 10, 1],
+        "start_positions": [[0, 5, 0]],
+        "goal_positions": [[9, 5, 0]],
+        "obstacle_cells": [[5, y, 0] for y in range(3, 8)],
+        "alpha": 0.05,
+        "max_num_steps": 30,
+    }
+    env = jaxswarm.make(
+        "navigation", scenario=jaxswarm.make("navigation").settings()["scenario"] | wall
+    )
+    assert jaxswarm.evaluate(env, Heuristic(env), KEY, 8)["success"].mean() < 0.5
+    assert jaxswarm.evaluate(env, jaxswarm.load_policy("mcts", env), KEY, 8)["success"].mean() > 0.8
+
+
+def test_the_hybrid_is_paid_no_potential_at_a_time_out():
+    env = Probe.create("constant")
+    before = env.reset(KEY)[1]
+    last = before.replace(potential=jnp.ones(2), truncated=jnp.bool(True))
+    assert LearnedGuide(DQN(), None).reward(env, before, last) == 0
+
+
+def test_the_planning_benchmark_reports_time_and_depth(tmp_path):
+    planning.main(f"--mcts 16 --episodes 20 --json {tmp_path / 'out.json'}".split())
+    row = json.loads((tmp_path / "out.json").read_text())["results"]["mcts, 16"]
+    assert row["seconds"] > 0
+    assert row["search_depth"]["mean"] >= 1
+    assert row["discounted_return"]["mean"] > 200
+
+
+def test_a_budget_in_seconds_becomes_simulations():
     timed = jaxswarm.load_policy("mcts:seconds=1e-9", Probe.create())
     assert (timed.options.simulations, timed.options.seconds) == (1, None)
 
@@ -112,13 +144,12 @@ def test_the_hybrid_sees_past_its_depth_by_a_trained_dqn(tmp_path):
 def test_online_ppo_learns_from_random_weights_within_an_episode():
     env = Probe.create("cue")
     policy = jaxswarm.load_policy(
-        "online_ppo",
+        "online_ppo:network.policy_widths=8,network.value-widths=8",
         env,
         total_steps=3000,
         num_envs=16,
         rollout_steps=4,
         learning_rate=0.01,
-        network={"policy_widths": 8, "value_widths": 8},
     )
     assert (jaxswarm.evaluate(env, policy, KEY, 10)["score"] == 3).all()
 

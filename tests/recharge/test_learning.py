@@ -1,3 +1,5 @@
+import json
+
 import jax
 import pytest
 from recharge.worlds import KEY
@@ -43,3 +45,13 @@ def test_the_studys_table_counts_idle_seeds():
     seeds = [dict.fromkeys(lazy_agent.COLUMNS, Estimate(x, x, x, 1)) for x in (1.0, 1.0, 0.25)]
     row = lazy_agent.table_row(lazy_agent.Arm("lazy"), seeds)
     assert row.startswith("| lazy | 2 of 3 | 0.750 [")
+
+
+def test_the_study_writes_its_table_json_and_plot(tmp_path, monkeypatch):
+    arms = [lazy_agent.Arm("lazy"), lazy_agent.Arm("lazy", "(idle script)", script="idle")]
+    monkeypatch.setattr(lazy_agent, "arms", lambda: arms)
+    lazy_agent.main(f"--out {tmp_path} --num-seeds 1 --total-steps 1 --episodes 2".split())
+    results = json.loads((tmp_path / "lazy_agent.json").read_text())["arms"]
+    assert results["lazy (idle script)"]["over_seeds"]["idle_fraction"]["mean"] == 1
+    assert len((tmp_path / "lazy_agent.md").read_text().splitlines()) == 4
+    assert (tmp_path / "lazy_agent.png").read_bytes().startswith(b"\x89PNG")

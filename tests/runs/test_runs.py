@@ -18,8 +18,11 @@ from probes import Probe
 import jaxswarm
 from jaxswarm.commands import evaluation, training
 from jaxswarm.envs.registry import TASKS
+from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.runs import chunk, files, logs
+from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RunFolder
+from jaxswarm.runs.policies import changed_settings
 
 SMALL = "--env probe --total-steps 4e4 --num-envs 16 --rollout-steps 4"
 SMALL += " --episodes 50 --num-evaluations 2"
@@ -272,3 +275,33 @@ def test_importing_the_package_loads_nothing_heavy():
         "import sys, jaxswarm; print({'distrax', 'matplotlib', 'tensorboardX'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT).strip() == b"set()"
+
+
+def test_a_finished_run_without_its_checkpoint_is_not_trained_again(finished, tmp_path, capsys):
+    copy = shutil.copytree(finished, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
+    assert "is finished" in refusal(capsys, training.main, "ppo", ["--resume", str(copy)])
+    assert len(logs.read(copy, "train")) == 100
+
+
+def test_a_subclass_is_not_resumed_as_its_base(tmp_path):
+    class Harder(Probe):
+        pass
+
+    RunFolder.create(tmp_path, RunConfig.resolve("ppo", Harder.create(), "default", {}))
+    with pytest.raises(jaxswarm.InputError, match="the class Harder"):
+        RunFolder.open(tmp_path)
+
+
+def test_a_policy_with_a_central_critic_loads_on_another_team(tmp_path):
+    env = jaxswarm.make("search")
+    config = RunConfig.resolve("ppo", env, "default", {"network": {"central_critic": True}})
+    blank = jax.eval_shape(NetworkPolicy.untrained, jax.random.key(0), env, config.learner.network)
+    policy = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), blank)
+    RunFolder(tmp_path, config).save_policy(0, 1, policy, final=True)
+    larger = jaxswarm.make("search", num_drones=5)
+    loaded, ts = (
+        jaxswarm.load_policy(tmp_path, larger),
+        jax.eval_shape(larger.reset, jax.random.key(0))[1],
+    )
+    assert jax.eval_shape(loaded.scores, loaded.init(), ts.obs)[1].shape == (5, 4)
+    assert changed_settings(tmp_path, larger) == ["num_drones"]

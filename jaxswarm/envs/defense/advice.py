@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxswarm.checks import InputError
 from jaxswarm.envs.defense.observations import Obs
 from jaxswarm.envs.sampling import mask_scores
 
@@ -22,8 +23,11 @@ def priorities(policy: Adviser, memory: Any, obs: Obs, action_mask: Array) -> Ar
 
     It is the softmax of an effector's scores over the active drones, averaged over effectors.
     The shares sum to 1 while any drone is active; the others have 0. Pass the `memory` that
-    `policy.act` is about to get: asking for advice does not advance it.
+    `policy.act` is about to get: asking for advice does not advance it. The shares are
+    probabilities only for PPO; for other policies, only their order has a meaning.
     """
+    if not hasattr(policy, "scores"):
+        raise InputError(f"{type(policy).__name__} does not score drones, so it has no priorities")
     drones = slice(len(obs.active))  # Without hold.
     _, scores = policy.scores(memory, obs)
     allowed = action_mask[:, drones]

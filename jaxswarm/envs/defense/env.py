@@ -160,7 +160,10 @@ class Defense(Env):
         hit_key, error_key = jax.random.split(key)
         draw = jax.random.uniform(hit_key, (self.num_agents,))
         error = _draw_errors(error_key, state.swarm)
-        new = rules.transition(state, self.effectors.T, jnp.asarray(action), draw, error)
+        action = self.checked_action(action)
+        if not self.noisy:  # The published task has no hold, by any number.
+            action = jnp.clip(action, 0, state.swarm.size - 1)
+        new = rules.transition(state, self.effectors.T, action, draw, error)
         new = select(state.terminated, state, new)
         return new, self.report(state, new, acted=~state.terminated)
 

@@ -90,7 +90,7 @@ class Navigation(Env):
 
     @compiled
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
-        action = jnp.asarray(action, jnp.int32)
+        action = self.checked_action(action)
         move = rules.slip(key, self.scenario, state.cell, action)
         over = state.terminated | rules.truncated(self.scenario, state)
         moved, outcome = rules.transition(self.scenario, state, move)

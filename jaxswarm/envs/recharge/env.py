@@ -10,7 +10,15 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import Env, Features, Policy, TimeStep, compiled, shared_stream, static
-from jaxswarm.envs.recharge import baselines, heuristic, observations, recipes, rules, scenario, scoring
+from jaxswarm.envs.recharge import (
+    baselines,
+    heuristic,
+    observations,
+    recipes,
+    rules,
+    scenario,
+    scoring,
+)
 from jaxswarm.envs.recharge.rules import State
 from jaxswarm.envs.sampling import RandomPolicy
 
@@ -121,7 +129,7 @@ class Recharge(Env):
         num_clients = checks.integer("num_clients", num_clients, 1, MAX_CLIENTS)
         reward = checks.choice("reward", reward, scoring.REWARDS)
         arena = checks.number("arena", arena, 0.1, 100)
-        if _unset(drain):
+        if checks.is_none(drain):
             scaled = min(CHARGER_SUPPLY * num_chargers / num_clients, MAX_DRAIN)
             drain = PRESET_DRAIN.get((num_chargers, num_clients), scaled)
         env = cls(
@@ -129,7 +137,7 @@ class Recharge(Env):
             num_clients=num_clients,
             num_dims=checks.integer("num_dims", num_dims, 2, 3),
             num_nearest=None
-            if _unset(num_nearest)
+            if checks.is_none(num_nearest)
             else checks.integer("num_nearest", num_nearest, 1, MAX_CLIENTS),
             moving_clients=checks.flag("moving_clients", moving_clients),
             reward=reward,
@@ -137,7 +145,7 @@ class Recharge(Env):
             curriculum=jnp.bool(checks.flag("curriculum", curriculum)),
             difficulty=real("difficulty", difficulty, 0, 1),
             sensing_radius=None
-            if _unset(sensing_radius)
+            if checks.is_none(sensing_radius)
             else real("sensing_radius", sensing_radius, 0, 1000),
             max_steps=jnp.int32(checks.integer("max_steps", max_steps, 1, MAX_STEPS)),
             arena=jnp.float32(arena),
@@ -196,6 +204,7 @@ class Recharge(Env):
     @compiled
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
         """`key` is unused, as steps are deterministic."""
+        action = self.checked_action(action)
         chargers, clients, flows = rules.transition(self, state.chargers, state.clients, action)
         new = state.replace(time=state.time + 1, chargers=chargers, clients=clients)
         running = ~jnp.logical_or(*self._ending(state))
@@ -243,13 +252,9 @@ class Recharge(Env):
         )
 
 
-def _unset(value: Any) -> bool:
-    return str(value).lower() in ("none", "null")
-
-
 def _weights(reward: str, changes: Any) -> dict[str, Array]:
     """A preset's weights, with the user's `changes` to single ones."""
-    changes = {} if _unset(changes) else changes
+    changes = {} if checks.is_none(changes) else changes
     if not isinstance(changes, Mapping):
         raise checks.InputError(f"weights must be a mapping such as {{move: 0}}, not {changes!r}")
     checks.known_keys("reward term", changes, scoring.WEIGHTS)

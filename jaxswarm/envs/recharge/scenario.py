@@ -29,7 +29,9 @@ def draw(env: Recharge, key: Array) -> State:
         velocity=jnp.zeros((env.num_chargers, env.num_dims)),
         energy=jnp.full(env.num_chargers, env.capacity),
     )
-    ring = _between(env.arena * jnp.array(EASY_RING), env.ring, env.difficulty)
+    ring = _between(
+        jnp.minimum(env.arena * jnp.array(EASY_RING), env.ring), env.ring, env.difficulty
+    )
     clients = Clients(
         position=_in_shell(env.num_dims, place, ring),
         velocity=_direction(env.num_dims, heading) * env.client_speed * env.moving_clients,

@@ -25,4 +25,4 @@ def steer(state: State, action: Array, fault_draw: Array) -> tuple[Array, Array]
         move = bitplanes.moves_towards(goal, passable, state.position[drone]).argmax()
         return action.at[drone].set(jnp.where(knows, move, action[drone])), knows
 
-    return jax.lax.scan(turn, jnp.asarray(action, jnp.int32), jnp.arange(len(action)))
+    return jax.lax.scan(turn, action, jnp.arange(len(action)))

@@ -129,6 +129,7 @@ class Search(Env):
 
     def play_round(self, state: State, action: Array, fault_draw: Array) -> tuple[State, TimeStep]:
         """`step` with its noise given: a drone breaks if its `fault_draw` is below the rate."""
+        action = self.checked_action(action)
         steered = jnp.zeros(self.num_agents, bool)
         if self.auto_nav:
             action, steered = autonav.steer(state, action, fault_draw)

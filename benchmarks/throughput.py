@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from rich import box
 from rich.console import Console
@@ -16,7 +17,6 @@ import jaxswarm
 from jaxswarm import checks
 from jaxswarm.commands.arguments import output_file, plain_errors
 from jaxswarm.envs.autoreset import AutoReset, Worlds
-from jaxswarm.envs.contract import Features
 from jaxswarm.envs.registry import TASKS
 from jaxswarm.envs.sampling import sample_allowed
 from jaxswarm.learners.learner import MAX_ENVS
@@ -26,44 +26,36 @@ NUM_TIMINGS = 5
 WARM_UP_STEPS = 400  # Enough for episodes to be ending at their usual rate.
 TIMING_SECONDS = 0.4
 
-Carry = tuple[Worlds, Features, Array]
-
-
-def encode(simulator: AutoReset, worlds: Worlds) -> Features:
-    encoder = next(iter(simulator.env.encoders.values()))
-    return jax.vmap(encoder, (None, 0))(simulator.env, worlds.obs)
-
 
 @jax.jit
-def begin(simulator: AutoReset, key: Array) -> Carry:
-    worlds = simulator.reset(key)
-    return worlds, encode(simulator, worlds), jax.numpy.float32(0)
+def play(simulator: AutoReset, key: Array, worlds: Worlds, num_steps: int) -> tuple[Worlds, Array]:
+    """Every feature of every step is added to a total of its own, so none can be skipped."""
+    encode = jax.vmap(next(iter(simulator.env.encoders.values())), (None, 0))
 
-
-@jax.jit
-def play(simulator: AutoReset, key: Array, carry: Carry, num_steps: int) -> Carry:
-    """Features are carried from step to step, so they are written to memory, and then summed."""
-
-    def step(index: Array, carry: Carry) -> Carry:
-        worlds, features, total = carry
+    def step(index: Array, carry: tuple[Worlds, Any]) -> tuple[Worlds, Any]:
+        worlds, totals = carry
         action_key, step_key = jax.random.split(jax.random.fold_in(key, index))
         action = sample_allowed(action_key, worlds.action_mask)
+        features = encode(simulator.env, worlds.obs)
         worlds, _, ts = simulator.step(step_key, worlds, action)
-        total += sum(leaf.sum() for leaf in jax.tree.leaves((features, ts.reward)))
-        return worlds, encode(simulator, worlds), total
+        return worlds, jax.tree.map(jnp.add, totals, (features, ts.reward))
 
-    return jax.lax.fori_loop(0, num_steps, step, carry)
+    shapes = jax.eval_shape(encode, simulator.env, worlds.obs), worlds.potential
+    worlds, totals = jax.lax.fori_loop(
+        0, num_steps, step, (worlds, jax.tree.map(jnp.zeros_like, shapes))
+    )
+    return worlds, sum(total.sum() for total in jax.tree.leaves(totals))
 
 
 def measure(task: str, num_envs: int) -> dict[str, Any]:
     simulator = AutoReset(jaxswarm.make(task), num_envs)
     keys = iter(jax.random.split(jax.random.key(0), NUM_TIMINGS + 3))
-    carry = begin(simulator, next(keys))
+    worlds = jax.jit(AutoReset.reset)(simulator, next(keys))
 
     def timed(num_steps: int) -> float:
-        nonlocal carry
+        nonlocal worlds
         key, began = next(keys), time.perf_counter()
-        carry = jax.block_until_ready(play(simulator, key, carry, num_steps))
+        worlds, _ = jax.block_until_ready(play(simulator, key, worlds, num_steps))
         return time.perf_counter() - began
 
     compile_seconds = timed(0)
@@ -91,7 +83,7 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     sizes = [checks.integer("num_envs", size, 1, MAX_ENVS) for size in args.num_envs]
 
-    console = Console()
+    console = Console(width=100)
     with console.status("measuring"):
         rows = [measure(task, size) for task in args.env for size in sizes]
     table = Table("task", "encoder", box=box.SIMPLE_HEAD)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from probes import Probe, TeamProbe
+from scipy import stats
 
 import jaxswarm
 from jaxswarm.envs.autoreset import replace_where
@@ -104,6 +105,10 @@ def test_sampling_follows_the_logits_and_the_mask():
     logits = jnp.tile(jnp.log(jnp.array([0.1, 0, 0.6, 0.3, 0])), (20_000, 1))
     shares = np.bincount(sample(jax.random.key(0), logits), minlength=5) / 20_000
     assert shares.tolist() == [pytest.approx(p, rel=0.06) for p in (0.1, 0, 0.6, 0.3, 0)]
+    mask = np.tile(np.arange(51) % 3 > 0, (200_000, 1))
+    counts = np.bincount(sample_allowed(jax.random.key(1), mask), minlength=51)
+    assert not counts[~mask[0]].any()
+    assert stats.chisquare(counts[mask[0]]).pvalue > 0.001
     assert set(sample_allowed(jax.random.key(0), jnp.zeros((99, 3), bool)).tolist()) == {0, 1, 2}
 
 

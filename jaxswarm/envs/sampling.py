@@ -4,12 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxswarm.envs.contract import Policy
 
 # Finite, so that entropy never meets 0 × -inf and an all-false mask gives a uniform choice.
 MASKED = -1e9
+GOLDEN = np.uint32(0x9E3779B9)  # Its multiples spread evenly over the 32-bit words.
 
 
 def mask_scores(scores: Array, action_mask: Array) -> Array:
@@ -32,7 +34,24 @@ def sample(key: Array, logits: Array) -> Array:
 
 def sample_allowed(key: Array, action_mask: Array) -> Array:
     """int32[...]: uniform over the allowed actions, or over all if none is allowed."""
-    return sample(key, mask_scores(jnp.zeros(action_mask.shape), action_mask))
+    num_actions = action_mask.shape[-1]
+    # Each allowed action gets a ticket, hashed from one draw, and the highest wins. The low bits
+    # carry the action, so that one integer maximum does it all: several times faster than `sample`.
+    actions = np.arange(num_actions, dtype=np.uint32)
+    draw = jax.random.bits(key, (*action_mask.shape[:-1], 1), jnp.uint32)
+    low = np.uint32(2 ** (num_actions - 1).bit_length() - 1)
+    tickets = scramble(draw + actions * GOLDEN) >> 1 & ~low | actions
+    tickets = jnp.where(action_mask, tickets | np.uint32(2**31), tickets)
+    while (size := tickets.shape[-1]) > 32:  # XLA does not vectorise a longer reduction.
+        tickets = jnp.maximum(tickets[..., : -(size // 2)], tickets[..., size // 2 :])
+    return (tickets.max(-1) & low).astype(jnp.int32)
+
+
+def scramble(word: Array) -> Array:
+    """uint32 to uint32, each bit of which depends on all: MurmurHash3's finaliser."""
+    word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
+    word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
+    return word ^ word >> 16
 
 
 class RandomPolicy(Policy):

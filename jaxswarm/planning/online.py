@@ -52,23 +52,28 @@ class OnlinePPO(Policy):
     def view(self, state: Any, ts: TimeStep) -> tuple[Any, TimeStep]:
         return state, ts
 
-    def init(self, key: Array) -> PPOState:
-        return self.learner.init(jax.random.bits(key, dtype=jnp.uint32), self.env)
+    def init(self, key: Array) -> tuple[PPOState, Array]:
+        """The learner's state, and the number of decisions made."""
+        return self.learner.init(jax.random.bits(key, dtype=jnp.uint32), self.env), jnp.int32(0)
 
-    def act(
-        self, key: Array, memory: PPOState, obs: Any, action_mask: Array
-    ) -> tuple[PPOState, Array]:
-        learner = _LocalPPO(**vars(self.learner), task=_FromHere(self.env, obs))
+    def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
+        state, decisions = memory
+        # Later decisions only refine what the first has learned, so their steps are smaller.
+        calmer = self.learner.replace(
+            learning_rate=self.learner.learning_rate / jnp.sqrt(1 + decisions)
+        )
+        learner = _LocalPPO(**vars(calmer), task=_FromHere(self.env, obs))
         # A new seed and a new count: schedules run once for each decision.
-        state = memory.replace(
+        state = state.replace(
             seed=jax.random.bits(key, dtype=jnp.uint32),
             num_updates=jnp.int32(0),
-            worlds=learner.simulator(memory).reset(jax.random.key(0)),
+            worlds=learner.simulator(state).reset(jax.random.key(0)),
         )
         state = jax.lax.fori_loop(
             0, learner.total_updates, lambda _, s: learner.update(s)[0], state
         )
-        return state, state.policy.best(state.policy.evaluate(obs[1].obs)[0], action_mask)
+        scores, _ = state.policy.evaluate(obs[1].obs)
+        return (state, decisions + 1), state.policy.best(scores, action_mask)
 
 
 def online_ppo(env: Env, options: Mapping[str, Any]) -> OnlinePPO:

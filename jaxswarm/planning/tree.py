@@ -12,6 +12,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxswarm.envs.sampling import GOLDEN, scramble
+
 EMPTY = 0
 
 
@@ -63,13 +65,6 @@ def fingerprint(state: Any, depth: Array | int) -> Array:
         if jnp.issubdtype(leaf.dtype, jnp.floating):
             leaf = leaf.astype(jnp.float32).view(jnp.uint32)
         words = leaf.astype(jnp.uint32).ravel()
-        salts = np.arange(offset, offset + len(words), dtype=np.uint32) * np.uint32(0x9E3779B9)
-        total, offset = total + _scramble(words + salts).sum(), offset + len(words)
-    return jnp.maximum(_scramble(total), 1)
-
-
-def _scramble(word: Array) -> Array:
-    """MurmurHash3's finaliser."""
-    word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
-    word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
-    return word ^ word >> 16
+        salts = np.arange(offset, offset + len(words), dtype=np.uint32) * GOLDEN
+        total, offset = total + scramble(words + salts).sum(), offset + len(words)
+    return jnp.maximum(scramble(total), 1)

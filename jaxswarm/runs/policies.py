@@ -19,7 +19,7 @@ from jaxswarm.runs import files
 
 POLICY_FILE = "policy.npz"
 # A trained network is a better judge than a rollout, and needs fewer simulations.
-HYBRID_DEFAULTS = SearchOptions(simulations=192, rollout_steps=0, depth=3)
+HYBRID_DEFAULTS = SearchOptions(simulations=192, rollout_steps=0, depth=3, prior_visits=300.0)
 
 
 def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Policy:

@@ -74,10 +74,10 @@ def drones_per_zone(env: "Defense", size: Array) -> Array:
 
 
 def draw_swarm(env: "Defense", key: Array) -> Swarm:
-    size_key, trait_key, place_key = jax.random.split(key, 3)
-    size = jax.random.randint(size_key, (), env.num_drones[0], env.num_drones[1] + 1)
-    traits = jax.random.uniform(trait_key, (6, env.num_slots))
-    places = jax.random.uniform(place_key, (3, 3, env.num_slots))
+    # One draw for everything, since each costs time to compile and to run.
+    draws = jax.random.uniform(key, (16, env.num_slots))
+    traits, places, (low, high) = draws[:6], draws[6:15].reshape(3, 3, -1), env.num_drones
+    size = jnp.minimum(low + (draws[15, 0] * (high + 1 - low)).astype(jnp.int32), high)
 
     rank = jnp.arange(env.num_slots)
     present = rank < size

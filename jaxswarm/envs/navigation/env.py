@@ -38,7 +38,11 @@ class Navigation(Env):
         "collision": Metric(binary=True),
         "length": Metric(),
     }
-    encoders: ClassVar = {"team": observations.team, "egocentric": observations.egocentric}
+    encoders: ClassVar = {
+        "team": observations.team,
+        "egocentric": observations.egocentric,
+        "moves": observations.moves,
+    }
     baselines: ClassVar = {"random": lambda env: RandomPolicy()}
 
     scenario: Scenario

@@ -32,6 +32,34 @@ def egocentric(env: "Navigation", obs: Obs) -> Features:
     """A row per drone, as wide for any team and any grid. Zero once the drone has arrived."""
     scenario, flying = env.scenario, ~obs.reached
     to_goal = rules.offset(scenario, obs.cell, scenario.goal_cells)
+    parts = [
+        _own(scenario, obs, to_goal),
+        *_position_bins(scenario, obs),
+        *_terrain(scenario, obs, to_goal),
+        *_traffic(scenario, obs, to_goal),
+    ]
+    return Features(vector=jnp.concatenate(parts, -1) * flying[:, None])
+
+
+def moves(env: "Navigation", obs: Obs) -> Features:
+    """Each drone's moves as a set, so that what is learned of one move holds for all."""
+    scenario, flying = env.scenario, ~obs.reached
+    to_goal = rules.offset(scenario, obs.cell, scenario.goal_cells)
+    heading = sum(along[:, None] * scenario.moves[:, axis] for axis, along in enumerate(to_goal))
+    heading /= jnp.maximum(rules.steps(to_goal), 1)[:, None]
+    columns = [heading, *_terrain(scenario, obs, to_goal), *_traffic(scenario, obs, to_goal)]
+    each = jnp.stack([column.astype(jnp.float32) for column in columns], -1)
+    return Features(
+        vector=_own(scenario, obs, to_goal) * flying[:, None],
+        entities=each,
+        entity_mask=jnp.broadcast_to(flying[:, None], heading.shape),
+        pairs=each,
+    )
+
+
+def _own(scenario: Scenario, obs: Obs, to_goal: list[Array]) -> Array:
+    """float32[agent, feature]: where a drone is, how far it has to go, and who else flies."""
+    flying = ~obs.reached
     own = [
         *_whereabouts(scenario, obs),
         *(jnp.clip(to_goal[axis] / 2, -1, 1) for axis in _axes(scenario)),
@@ -39,13 +67,7 @@ def egocentric(env: "Navigation", obs: Obs) -> Features:
         _slipperiness(scenario, obs.cell),
         jnp.full(flying.shape, flying.sum() / len(flying)),
     ]
-    parts = [
-        jnp.stack(own, -1),
-        *_position_bins(scenario, obs),
-        *_terrain(scenario, obs, to_goal),
-        *_traffic(scenario, obs, to_goal),
-    ]
-    return Features(vector=jnp.concatenate(parts, -1) * flying[:, None])
+    return jnp.stack(own, -1)
 
 
 def _axes(scenario: Scenario) -> range:

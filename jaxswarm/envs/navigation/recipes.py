@@ -37,14 +37,16 @@ def ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
     }
     # Of `online_ppo`, which trains this long before each decision.
     online = {
-        "total_steps": 16_384 * _effort(scenario),
+        "total_steps": 4096 * max(_effort(scenario), 2),
         "num_envs": 64,
-        "num_minibatches": 4,
-        "learning_rate": 6e-3,
-        "final_learning_rate": 1e-3,
-        "entropy_weight": 0.05,
-        "final_entropy_weight": 0.01,
-        "network": NETWORK | {"shared_widths": (32,), "value_widths": (16,)},
+        "rollout_steps": 8,
+        "num_minibatches": 2,
+        "learning_rate": 0.035,
+        "gae_lambda": 0.65,
+        "entropy_weight": 0.03,
+        "reward": {"luck": -0.5, "potential": 1.4},
+        "network": NETWORK
+        | {"encoder": "moves", "body": "sets", "entity_widths": (), "shared_widths": (16,)},
     }
     return {"default": default, "online": default | online}
 

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +11,7 @@ from jaxswarm.learners.dqn import DQN
 from jaxswarm.learners.ppo import PPO
 from jaxswarm.networks import joint
 from jaxswarm.networks.config import NetworkConfig
+from jaxswarm.networks.convnext import sliced_conv
 from jaxswarm.networks.network import Network
 from jaxswarm.networks.policy import NetworkPolicy
 
@@ -94,7 +96,10 @@ def test_the_published_search_network_has_its_published_size(precision):
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [(DQN, {"replay_size": 100, "weight_decay": 0}), (PPO, {"num_envs": 2, "rollout_steps": 2})],
+    [
+        (DQN, {"num_envs": 2, "replay_size": 100, "batch_size": 2, "learning_starts": 0}),
+        (PPO, {"num_envs": 2, "rollout_steps": 2}),
+    ],
 )
 def test_both_learners_move_every_weight_of_the_small_published_network(kind, options):
     env = jaxswarm.make("search", num_drones=1, grid_size=16)
@@ -121,3 +126,18 @@ def test_every_task_takes_every_recipe_and_a_gru(task):
     for learner in learners:
         state = jax.eval_shape(learner.init, np.uint32(0), env)
         assert jax.eval_shape(learner.update, state)[0] == state
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options"),
+    [(3, {}), (4, {"strides": 4}), (3, {"feature_group_count": 4, "kernel_dilation": 2})],
+)
+def test_sliced_convolutions_equal_xlas(kernel, options):
+    x, layer = (
+        np.random.default_rng(0).normal(size=(2, 10, 10, 4)),
+        nn.Conv(4, (kernel, kernel), **options),
+    )
+    expected, params = jax.jit(layer.init_with_output)(KEY, x)
+    assert_allclose(
+        jax.jit(layer.clone(conv_general_dilated=sliced_conv).apply)(params, x), expected, atol=1e-5
+    )

@@ -14,6 +14,7 @@ from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.layers import dense, initialisers
 
 MAX_DROP_RATE = 0.1  # Stochastic depth rises to this at the last global block.
+MAX_SLICED_KERNEL = 4  # Larger ones would compile for too long as slices.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,6 +144,8 @@ def _conv(
     **options: Any,
 ) -> Array:
     options |= initialisers(config, kernel**2 * x.shape[-1] // groups)
+    if jax.default_backend() == "cpu" and kernel <= MAX_SLICED_KERNEL:
+        options["conv_general_dilated"] = sliced_conv
     return nn.Conv(
         width,
         (kernel, kernel),
@@ -151,6 +154,30 @@ def _conv(
         dtype=config.dtype,
         **options,
     )(x)
+
+
+def sliced_conv(
+    x: Array, kernel: Array, strides: Any, padding: str, rhs_dilation: Any, **_: Any
+) -> Array:
+    """A full or depthwise convolution from shifted slices, as `nn.Conv` calls it.
+
+    Inside a loop on a CPU, XLA's own convolution and its gradient are many times slower.
+    """
+    side, stride, dilation = len(kernel), strides[0], rhs_dilation[0]
+    reach = (side - 1) * dilation
+    pads = jax.lax.padtype_to_pads(x.shape[1:3], (reach + 1,) * 2, strides, padding)
+    x = jnp.pad(x, [(0, 0), *pads, (0, 0)])
+    height, width = x.shape[1] - reach, x.shape[2] - reach
+    shifted = [
+        jax.lax.slice(
+            x, (0, i, j, 0), (len(x), i + height, j + width, x.shape[3]), (1, stride, stride, 1)
+        )
+        for i, j in np.indices((side, side)).reshape(2, -1).T * dilation
+    ]
+    weights = kernel.reshape(-1, kernel.shape[-1])
+    if kernel.shape[2] == x.shape[3]:
+        return jnp.concatenate(shifted, -1) @ weights
+    return jnp.asarray(sum(view * weight for view, weight in zip(shifted, weights, strict=True)))
 
 
 def _norm(config: NetworkConfig, x: Array) -> Array:

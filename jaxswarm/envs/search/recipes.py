@@ -44,6 +44,8 @@ PUBLISHED: dict[str, Any] = {
 
 # A little noise frees a drone that its best moves would keep in a loop.
 DENSE = {"shared_widths": (128, 64), "policy_widths": (), "value_widths": (), "temperature": 0.2}
+# The published module, at a size that a CPU can train.
+SMALL = PUBLISHED["network"] | {"body": "convnext_small", "init": "scaled"}
 
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "ppo": {
@@ -60,16 +62,14 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
             "network": DENSE,
         },
         "published_small": {
-            "total_steps": 500_000,
+            "total_steps": 200_000,
             "num_envs": 64,
+            "rollout_steps": 8,
             "num_epochs": 1,
+            "learning_rate": 2e-3,
+            "gae_lambda": 0.85,
             "reward": SHAPED,
-            "network": {
-                "encoder": "planes",
-                "body": "convnext_small",
-                "policy_widths": (),
-                "value_widths": (),
-            },
+            "network": SMALL | {"temperature": 0.5},
         },
     },
     "dqn": {
@@ -88,8 +88,18 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
             "network": DENSE | {"temperature": 0.01},
         },
         "published": PUBLISHED,
-        # The same module and settings, small enough for a CPU.
-        "published_small": PUBLISHED
-        | {"total_steps": 200_000, "network": PUBLISHED["network"] | {"body": "convnext_small"}},
+        "published_small": {
+            "total_steps": 100_000,
+            "num_envs": 32,
+            "rollout_steps": 1,
+            "gradient_steps": 1,
+            "batch_size": 32,
+            "learning_starts": 1000,
+            "learning_rate": 2e-3,
+            "target_rate": 0.05,
+            "max_grad_norm": 10,
+            "reward": SHAPED,
+            "network": SMALL | {"temperature": 0.01},
+        },
     },
 }

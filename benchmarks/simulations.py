@@ -46,17 +46,20 @@ def peer(env: Env) -> Search:
         state, ts = env.step(keys[0], state, scores.argmax(-1).at[0].set(action))
         rewards = jax.lax.scan(follow, state, keys[1:])[1]
         value = rewards @ env.discount ** jnp.arange(ROLLOUT_STEPS)
-        discount = env.discount * ~ts.done
-        return mctx.RecurrentFnOutput(
-            ts.reward[0], discount, env.heuristic(state)[0][0], value
-        ), state
+        output = mctx.RecurrentFnOutput(
+            reward=ts.reward[0],
+            discount=env.discount * ~ts.done,
+            prior_logits=env.heuristic(state)[0][0],
+            value=value,
+        )
+        return output, state
 
     def recurrent(_: None, key: Array, action: Array, state: Any) -> tuple[Any, Any]:
         return jax.vmap(expand)(jax.random.split(key, len(action)), action, state)
 
     def search(key: Array, roots: Any) -> Any:
         scores, value = jax.vmap(env.heuristic)(roots[0])
-        root = mctx.RootFnOutput(scores[:, 0], value, roots[0])
+        root = mctx.RootFnOutput(prior_logits=scores[:, 0], value=value, embedding=roots[0])
         return mctx.muzero_policy(None, key, root, recurrent, SIMULATIONS, max_depth=8).action
 
     return search

@@ -36,7 +36,10 @@ def recipes(env: Recharge, learner: str) -> dict[str, dict[str, Any]]:
     """`plain` learns from the task's reward. So does `default`, if the user has changed that."""
     plain = {"ppo": _ppo, "dqn": _dqn}[learner](env)
     usual = all(weight == REWARDS["sound"].get(name, 0) for name, weight in env.weights.items())
-    return {"default": plain | {"reward": TUNED_REWARD} if usual else plain, "plain": plain}
+    tuned = plain | {"reward": TUNED_REWARD}
+    if learner == "ppo" and env.num_clients == 1:
+        tuned["entropy_weight"] = 0.05  # With less, a third of the seeds settle on camping.
+    return {"default": tuned if usual else plain, "plain": plain}
 
 
 def _ppo(env: Recharge) -> dict[str, Any]:

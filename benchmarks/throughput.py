@@ -44,7 +44,7 @@ def play(simulator: AutoReset, key: Array, worlds: Worlds, num_steps: int) -> tu
     worlds, totals = jax.lax.fori_loop(
         0, num_steps, step, (worlds, jax.tree.map(jnp.zeros_like, shapes))
     )
-    return worlds, sum(total.sum() for total in jax.tree.leaves(totals))
+    return worlds, jnp.array([total.sum() for total in jax.tree.leaves(totals)]).sum()
 
 
 def measure(task: str, num_envs: int) -> dict[str, Any]:

@@ -84,7 +84,9 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
             "target_rate": 0.05,
             "epsilon_share": 0.05,
             "max_grad_norm": 10,
-            "reward": SHAPED,
+            "final_epsilon": 0.005,
+            "discount": 0.95,
+            "reward": SHAPED | {"step": -0.1, "revisit": -0.1},  # Against flying in loops.
             "network": DENSE | {"temperature": 0.01},
         },
         "published": PUBLISHED,

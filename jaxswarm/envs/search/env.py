@@ -60,7 +60,7 @@ class Search(Env):
         "revisits": Metric(shown=False),
         "overlap": Metric(shown=False),
     }
-    encoders: ClassVar = {"egocentric": observations.egocentric, "planes": observations.planes}
+    encoders: ClassVar = observations.ENCODERS
     baselines: ClassVar = {
         "random": lambda env: RandomPolicy(),
         "nearest": lambda env: Nearest(),

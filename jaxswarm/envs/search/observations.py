@@ -145,3 +145,6 @@ def _binned(plane: Array, cell: Array, signs: Array) -> Array:
     in_bin = (rows >= first[0, :, None]) & (rows < stop[0, :, None])
     strips = jnp.where(in_bin[:, None], plane, 0)
     return bitplanes.count(strips[:, None] & columns)
+
+
+ENCODERS = {"egocentric": egocentric, "planes": planes}

@@ -12,16 +12,16 @@ from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import replace_where
-from jaxswarm.envs.contract import Env, Policy, static
+from jaxswarm.envs.contract import Env, Policy, TimeStep, static
 
 MAX_EPISODES = 100_000_000
 BLOCK = 4096  # Episodes per compiled call. Fixed, so that any count shares one compilation.
 
 
-class _Slot(struct.PyTreeNode):
+class Slot(struct.PyTreeNode):
     """One episode in play."""
 
-    episode: Array  # int32[]; its place in the block
+    episode: Array  # int32[]; its number in the evaluation
     time: Array  # int32[]; steps taken
     state: Any
     view: Any
@@ -61,15 +61,7 @@ def evaluate(
     same instances, whatever `num_episodes`, and `batch_size`, the number in play at once.
     """
     num_episodes = checks.integer("num_episodes", num_episodes, 1, MAX_EPISODES)
-    if not hasattr(policy, "act"):
-        raise checks.InputError(f"{policy!r} is not a policy; get one from load_policy")
-    if isinstance(key, int):
-        raise checks.InputError(f"key must be a JAX key, such as jax.random.key({key})")
-    if isinstance(policy, Policy):
-        policy = policy.for_env(env)
-    else:
-        # A new function each call: the object may have changed since its last compilation.
-        policy = _Adopted(functools.partial(policy.init), policy.act)
+    policy = ready_policy(env, policy, key)
     batch_size = policy.episodes_at_once if batch_size is None else batch_size
     batch_size = min(checks.integer("batch_size", batch_size, 1), num_episodes, BLOCK)
     metrics = {name: np.empty(num_episodes, np.float32) for name in env.metrics}
@@ -84,6 +76,41 @@ def evaluate(
     return metrics
 
 
+def ready_policy(env: Env, policy: Any, key: Array) -> Policy:
+    """`policy` as a pytree that holds `env`. Refuses what is no policy, and what is no key."""
+    if not hasattr(policy, "act"):
+        raise checks.InputError(f"{policy!r} is not a policy; get one from load_policy")
+    if isinstance(key, int):
+        raise checks.InputError(f"key must be a JAX key, such as jax.random.key({key})")
+    if isinstance(policy, Policy):
+        return policy.for_env(env)
+    # A new function each call: the object may have changed since its last compilation.
+    return _Adopted(functools.partial(policy.init), policy.act)
+
+
+def start_episode(env: Env, policy: Policy, key: Array, episode: Array) -> tuple[Slot, TimeStep]:
+    """The start of episode number `episode` of the evaluation with `key`."""
+    time = jnp.int32(0)
+    env_key, policy_key = _keys(key, episode, time)
+    state, ts = env.reset(env_key)
+    memory = policy.init(policy_key)
+    return Slot(episode, time, state, policy.view(state, ts), ts.action_mask, memory), ts
+
+
+def advance_episode(env: Env, policy: Policy, key: Array, slot: Slot) -> tuple[Slot, TimeStep]:
+    """One step of an episode that `start_episode` began with the same `key`."""
+    time = slot.time + 1
+    env_key, policy_key = _keys(key, slot.episode, time)
+    memory, action = policy.act(policy_key, slot.memory, slot.view, slot.action_mask)
+    state, ts = env.step(env_key, slot.state, action)
+    return Slot(slot.episode, time, state, policy.view(state, ts), ts.action_mask, memory), ts
+
+
+def _keys(key: Array, episode: Array, time: Array) -> Array:
+    """One for the task and one for the policy, so that neither shifts the other's draws."""
+    return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, episode), time))
+
+
 @functools.partial(jax.jit, static_argnames="batch_size")
 def _play_block(
     env: Env,
@@ -95,48 +122,37 @@ def _play_block(
 ) -> dict[str, Array]:
     """Plays `count` episodes from number `first`. A finished slot takes the next in line."""
 
-    def keys(episode: Array, time: Array) -> Array:
-        """One for the task and one for the policy, so that neither shifts the other's draws."""
-        return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, first + episode), time))
+    end = first + count
 
-    def start(episode: Array) -> _Slot:
-        time = jnp.int32(0)
-        env_key, policy_key = keys(episode, time)
-        state, ts = env.reset(env_key)
-        return _Slot(
-            episode, time, state, policy.view(state, ts), ts.action_mask, policy.init(policy_key)
-        )
+    def start(episode: Array) -> Slot:
+        return start_episode(env, policy, key, episode)[0]
 
-    def advance(slot: _Slot) -> tuple[_Slot, Array, dict[str, Array]]:
-        time = slot.time + 1
-        env_key, policy_key = keys(slot.episode, time)
-        memory, action = policy.act(policy_key, slot.memory, slot.view, slot.action_mask)
-        state, ts = env.step(env_key, slot.state, action)
-        slot = _Slot(slot.episode, time, state, policy.view(state, ts), ts.action_mask, memory)
-        return slot, ts.done, ts.metrics | policy.metrics(memory)
+    def advance(slot: Slot) -> tuple[Slot, Array, dict[str, Array]]:
+        slot, ts = advance_episode(env, policy, key, slot)
+        return slot, ts.done, ts.metrics | policy.metrics(slot.memory)
 
-    def play(carry: tuple[_Slot, Array, Array, Any]) -> tuple[_Slot, Array, Array, Any]:
-        slots, free, num_started, results = carry
-        episode = jnp.where(free, num_started + jnp.cumsum(free) - 1, slots.episode)
+    def play(carry: tuple[Slot, Array, Array, Any]) -> tuple[Slot, Array, Array, Any]:
+        slots, free, next_episode, results = carry
+        episode = jnp.where(free, next_episode + jnp.cumsum(free) - 1, slots.episode)
         slots = replace_where(
-            free & (episode < count), lambda rows: jax.vmap(start)(episode[rows]), slots
+            free & (episode < end), lambda rows: jax.vmap(start)(episode[rows]), slots
         )
         slots, done, metrics = jax.vmap(advance)(slots.replace(episode=episode))
-        done &= episode < count
-        place = jnp.where(done, episode, BLOCK)
+        done &= episode < end
+        place = jnp.where(done, episode - first, BLOCK)
         results = {
             name: results[name].at[place].set(metrics[name], mode="drop") for name in results
         }
-        return slots, done, num_started + free.sum(), results
+        return slots, done, next_episode + free.sum(), results
 
-    def unfinished(carry: tuple[_Slot, Array, Array, Any]) -> Array:
-        slots, free, num_started, _ = carry
-        return (num_started < count) | (~free & (slots.episode < count)).any()
+    def unfinished(carry: tuple[Slot, Array, Array, Any]) -> Array:
+        slots, free, next_episode, _ = carry
+        return (next_episode < end) | (~free & (slots.episode < end)).any()
 
     # Slots begin blank and free, so that `reset` is compiled once.
     blank = jax.eval_shape(jax.vmap(start), jnp.arange(batch_size))
     slots = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), blank)
     own_metrics = jax.eval_shape(lambda: policy.metrics(policy.init(key)))
     results = {name: jnp.zeros(BLOCK) for name in [*env.metrics, *own_metrics]}
-    carry = (slots, jnp.ones(batch_size, bool), jnp.int32(0), results)
+    carry = (slots, jnp.ones(batch_size, bool), jnp.int32(first), results)
     return jax.lax.while_loop(unfinished, play, carry)[-1]

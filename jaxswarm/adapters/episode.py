@@ -1,0 +1,105 @@
+"""One world that keeps its state between calls, for the adapters that step a single one."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from flax import struct
+from gymnasium.error import ResetNeeded
+from jax import Array
+
+from jaxswarm.adapters import packing, spaces
+from jaxswarm.adapters.view import View, task_action
+from jaxswarm.envs.autoreset import Worlds
+from jaxswarm.envs.contract import TimeStep
+
+
+class Carry(struct.PyTreeNode):
+    """What stays on the device between steps."""
+
+    key: Array  # uint32[2]; bare, since a typed key is slower to return
+    worlds: Worlds
+    meanings: Array | None  # see `View.observe`
+
+
+def new_key(generator: np.random.Generator) -> np.ndarray:
+    """uint32[2]: a bare key. The host's generator is what other libraries know how to seed."""
+    return generator.integers(2**32, size=2, dtype=np.uint32)
+
+
+def split(key: Array) -> tuple[Array, Array]:
+    """A bare key to keep, and a typed one to use."""
+    kept, used = jax.random.split(jax.random.wrap_key_data(key, impl="threefry2x32"))
+    return jax.random.key_data(kept), used
+
+
+class Episode:
+    """Each call is one compiled function, and returns the record of `shown` and `outcome`."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        shown, outcome = view.shapes()
+        self._layout = packing.layout({"shown": shown, "outcome": outcome})
+        self._carry: Carry | None = None
+        self.over = False
+
+    @property
+    def state(self) -> Any:
+        """The task's state."""
+        return self._started().worlds.state
+
+    def reset(self, generator: np.random.Generator) -> np.ndarray:
+        return self._receive(*_reset(self.view, new_key(generator)))
+
+    def step(self, action: np.ndarray) -> np.ndarray:
+        """`action` is int32[agent], and in range."""
+        return self._receive(*_step(self.view, self.running(), action))
+
+    def running(self) -> Carry:
+        """Refuses to go on before the first `reset`, and after the end."""
+        if self.over:
+            raise ResetNeeded("the episode is over: call reset() before step()")
+        return self._started()
+
+    def final_info(self, record: np.ndarray) -> dict[str, Any]:
+        """The episode's metrics once it is over, less those that are undefined."""
+        if not self.over:
+            return {}
+        metrics = record["outcome"]["metrics"]
+        defined = spaces.defined_metrics(self.view.env, metrics)
+        return {"metrics": {name: float(metrics[name]) for name in defined if defined[name]}}
+
+    def _started(self) -> Carry:
+        if self._carry is None:
+            raise ResetNeeded("there is no episode yet: call reset() first")
+        return self._carry
+
+    def _receive(self, carry: Carry, packed: Array) -> np.ndarray:
+        record = packing.unpack(packed, self._layout)
+        outcome = record["outcome"]
+        self._carry, self.over = carry, bool(outcome["terminated"] or outcome["truncated"])
+        return record
+
+
+@jax.jit
+def _reset(view: View, key: Array) -> tuple[Carry, Array]:
+    key, reset_key = split(key)
+    state, ts = view.env.reset(reset_key)
+    return _report(view, key, Worlds.of(state, ts), state, ts)
+
+
+@jax.jit
+def _step(view: View, carry: Carry, action: Array) -> tuple[Carry, Array]:
+    key, step_key = split(carry.key)
+    state, ts = view.env.step(step_key, carry.worlds.state, task_action(carry.meanings, action))
+    return _report(view, key, carry.worlds, state, ts)
+
+
+def _report(
+    view: View, key: Array, before: Worlds, state: Any, ts: TimeStep
+) -> tuple[Carry, Array]:
+    world = Worlds.of(state, ts)
+    shown, meanings = view.observe(world)
+    packed = packing.pack({"shown": shown, "outcome": view.outcome(before, ts)})
+    # The observation has been shown, and each array that a call returns costs time.
+    return Carry(key, world.replace(obs=None, action_mask=None), meanings), packed

@@ -6,8 +6,8 @@ Everything here describes one world. Callers add `vmap` and `scan`, and keep the
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,9 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.checks import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
 
 # What becomes of an agent's stream of values after a step (`TimeStep.stream`).
 GOES_ON = 0
@@ -128,6 +131,7 @@ class Metric:
     binary: bool = False  # 0 or 1 per episode, so a Wilson interval applies
     defined_by: str | None = None  # the binary metric that must be 1 for this one to count
     shown: bool = True  # whether tables have a column for it; JSON always has it
+    lower_is_better: bool = False
 
 
 class Policy(Node):
@@ -162,6 +166,23 @@ class Policy(Node):
     def metrics(self, memory: Any) -> dict[str, Array]:
         """float32[] each: the policy's own figures for an episode, such as a search's depth."""
         return {}
+
+
+@dataclasses.dataclass(frozen=True)
+class Episode:
+    """What a drawing may show, as NumPy arrays. Entry t is the world after t steps.
+
+    Only `states` is sure to be there: a state that is drawn alone has no more than that.
+    """
+
+    states: Sequence[Any]
+    steps: Sequence[TimeStep] = ()
+    policy: Policy | None = None
+    memories: Sequence[Any] = ()  # the policy's, as its next `act` gets them
+
+
+# Adds to a drawing's axes what is to be seen after that many steps (see `Env.draw`).
+DrawStep = Callable[[int], None]
 
 
 class Env(Node):
@@ -243,6 +264,17 @@ class Env(Node):
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
         """A learner's named options for this task. "default" applies unless another is named."""
         return {"default": {}}
+
+    def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
+        """Draws the axes, the legend and whatever else stays put, and returns what draws the rest.
+
+        That function only adds artists to those axes, for steps in any order. The viewer takes
+        them away after each frame. Import matplotlib here, so that training never loads it.
+        """
+        raise InputError(
+            f"{self.name} has no drawing; give {type(self).__name__} a method "
+            "draw(figure, episode), as jaxswarm.Env.draw describes"
+        )
 
 
 def keywords(task: type[Env]) -> list[str]:

@@ -1,7 +1,7 @@
 """The `defense` task: its settings, and the contract around its rules."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,9 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import (
+    DrawStep,
     Env,
+    Episode,
     Features,
     Metric,
     Policy,
@@ -24,6 +26,9 @@ from jaxswarm.envs.defense import baselines, observations, rules
 from jaxswarm.envs.defense.recipes import RECIPES
 from jaxswarm.envs.defense.rules import State
 from jaxswarm.envs.defense.scenario import Swarm, draw_swarm
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
 
 MAX_DRONES = 4096
 MAX_ROWS = 16  # Zones, effectors, and classes of speed, payload or body.
@@ -41,7 +46,7 @@ class Defense(Env):
     name: ClassVar[str] = "defense"
     centralised: ClassVar[bool] = True
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "damage": Metric(),
+        "damage": Metric(lower_is_better=True),
         "tracking": Metric(),
         "utilization": Metric(),
         "length": Metric(shown=False),
@@ -208,6 +213,11 @@ class Defense(Env):
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
         return RECIPES[learner]
+
+    def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
+        from jaxswarm.envs.defense import drawing
+
+        return drawing.draw(self, figure, episode)
 
 
 def _draw_errors(key: Array, swarm: Swarm) -> Array:

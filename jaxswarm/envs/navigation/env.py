@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.envs.autoreset import select
-from jaxswarm.envs.contract import Env, Metric, TimeStep, compiled, shared_stream
+from jaxswarm.envs.contract import DrawStep, Env, Episode, Metric, TimeStep, compiled, shared_stream
 from jaxswarm.envs.navigation import heuristic, observations, rules
 from jaxswarm.envs.navigation.observations import Obs
 from jaxswarm.envs.navigation.recipes import RECIPES
@@ -25,6 +25,9 @@ from jaxswarm.envs.navigation.scenario import (
 )
 from jaxswarm.envs.sampling import RandomPolicy
 
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
+
 
 class Navigation(Env):
     """One controller flies every drone to its own goal, past obstacles that make moves slip."""
@@ -35,8 +38,8 @@ class Navigation(Env):
     metrics: ClassVar = {
         "discounted_return": Metric(),
         "success": Metric(binary=True),
-        "collision": Metric(binary=True),
-        "length": Metric(),
+        "collision": Metric(binary=True, lower_is_better=True),
+        "length": Metric(lower_is_better=True),
     }
     encoders: ClassVar = {
         "team": observations.team,
@@ -114,6 +117,11 @@ class Navigation(Env):
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
         return RECIPES[learner](self.scenario)
+
+    def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
+        from jaxswarm.envs.navigation import drawing
+
+        return drawing.draw(self, figure, episode)
 
     def _report(self, state: State, outcome: Outcome, luck: Array, acted: Array) -> TimeStep:
         def shared(value: Array) -> Array:

@@ -1,7 +1,7 @@
 """The `recharge` task: its settings, and the contract built from its parts."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,18 @@ from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import select
-from jaxswarm.envs.contract import Env, Features, Policy, TimeStep, compiled, shared_stream, static
+from jaxswarm.envs.contract import (
+    DrawStep,
+    Env,
+    Episode,
+    Features,
+    Metric,
+    Policy,
+    TimeStep,
+    compiled,
+    shared_stream,
+    static,
+)
 from jaxswarm.envs.recharge import (
     baselines,
     heuristic,
@@ -21,6 +32,9 @@ from jaxswarm.envs.recharge import (
 )
 from jaxswarm.envs.recharge.rules import State
 from jaxswarm.envs.sampling import RandomPolicy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
 
 MAX_CHARGERS = 64
 MAX_CLIENTS = 256
@@ -40,7 +54,10 @@ class Recharge(Env):
 
     name = "recharge"
     centralised = False
-    metrics = scoring.METRICS
+    metrics = scoring.METRICS | {
+        "idle_fraction": Metric(lower_is_better=True),
+        "charger_losses": Metric(shown=False, lower_is_better=True),
+    }
     encoders: ClassVar[Mapping[str, Callable[[Any, Any], Features]]] = {
         "entities": observations.entities,
         "flat": observations.flat,
@@ -227,6 +244,11 @@ class Recharge(Env):
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
         return recipes.recipes(self, learner)
+
+    def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
+        from jaxswarm.envs.recharge import drawing
+
+        return drawing.draw(self, figure, episode)
 
     def _weigh(self, terms: dict[str, Array]) -> Array:
         return sum((self.weights[name] * terms[name] for name in scoring.TERMS), jnp.float32(0))

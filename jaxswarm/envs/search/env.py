@@ -1,7 +1,7 @@
 """The `search` task under the contract."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,9 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.contract import (
     BOOTSTRAPS,
+    DrawStep,
     Env,
+    Episode,
     Metric,
     TimeStep,
     compiled,
@@ -23,6 +25,9 @@ from jaxswarm.envs.search import autonav, bitplanes, observations, rules, scenar
 from jaxswarm.envs.search.baselines import Frontier, Nearest
 from jaxswarm.envs.search.recipes import RECIPES
 from jaxswarm.envs.search.rules import Snapshots, State
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
 
 MAX_DRONES = 32  # A set of drones is one word.
 MAX_GRID_SIZE = 128  # Observed cells are int8.
@@ -52,13 +57,13 @@ class Search(Env):
     metrics: ClassVar = {
         "success": Metric(binary=True),
         "spl": Metric(),
-        "time_to_find": Metric(defined_by="success"),
+        "time_to_find": Metric(defined_by="success", lower_is_better=True),
         "coverage": Metric(),
-        "drones_lost": Metric(),
+        "drones_lost": Metric(lower_is_better=True),
         "episode_return": Metric(shown=False),
-        "collisions": Metric(shown=False),
-        "revisits": Metric(shown=False),
-        "overlap": Metric(shown=False),
+        "collisions": Metric(shown=False, lower_is_better=True),
+        "revisits": Metric(shown=False, lower_is_better=True),
+        "overlap": Metric(shown=False, lower_is_better=True),
     }
     encoders: ClassVar = observations.ENCODERS
     baselines: ClassVar = {
@@ -145,6 +150,11 @@ class Search(Env):
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
         return RECIPES[learner]
+
+    def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
+        from jaxswarm.envs.search import drawing
+
+        return drawing.draw(self, figure, episode)
 
 
 def _report(

@@ -1,0 +1,114 @@
+"""Runs of one task beside each other: their curves, and their final results."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from jaxswarm import checks
+from jaxswarm.checks import InputError
+from jaxswarm.colours import CYCLE, colour
+from jaxswarm.envs.contract import Env
+from jaxswarm.evaluation.intervals import Estimate
+from jaxswarm.evaluation.report import Report
+from jaxswarm.runs import curves, files
+from jaxswarm.runs.folder import CONFIG_FILE, RunFolder
+from jaxswarm.viewing.picture import Picture
+
+LINE_STYLES = ("-", "--", ":")  # One for each round of the colours.
+# What learners log of their own reward, for a task that reports no return.
+LEARNED_RETURNS = ("learner/reward", "learner/realised_return")
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    figure: Picture
+    reports: list[Report]  # one for each set of episodes that the runs were scored on
+    notes: list[str]  # what a reader should know before comparing
+
+    def print(self) -> None:
+        for report in self.reports:
+            report.print()
+        for note in self.notes:
+            print(f"note: {note}")
+
+    def _repr_png_(self) -> bytes:
+        return self.figure._repr_png_()
+
+
+def compare(*folders: str | os.PathLike[str]) -> Comparison:
+    """The curves and the final results of run folders, as they are on disk. Plays no episode."""
+    checks.integer("the number of runs", len(folders), 1, len(CYCLE) * len(LINE_STYLES))
+    paths = list(dict.fromkeys(Path(folder).resolve() for folder in map(_checked, folders)))
+    root = os.path.commonpath([path.parent for path in paths])
+    runs = {path.relative_to(root).as_posix(): RunFolder.open(path) for path in paths}
+    (first, env), *others = ((name, run.config.env) for name, run in runs.items())
+    notes, settings = [], env.settings()
+    for name, other in others:
+        if other.name != env.name:
+            raise InputError(
+                f"{first} is a run of {env.name} and {name} one of {other.name}; "
+                "compare runs of one task"
+            )
+        if changed := [key for key, value in other.settings().items() if settings[key] != value]:
+            notes.append(f"{name} and {first} differ in the task's {', '.join(changed)}")
+    results = {name: _results(run) for name, run in runs.items()}
+    notes += [f"{name} has no final results" for name in runs if results[name] is None]
+    scored = {name: report for name, report in results.items() if report}
+    return Comparison(_figure(env, runs), _merged(scored), notes)
+
+
+def _checked(folder: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    if not Path(folder, CONFIG_FILE).is_file():
+        problem = f"holds no {CONFIG_FILE}" if Path(folder).is_dir() else "is no folder"
+        raise InputError(f"{folder} is not a run: it {problem}")
+    return folder
+
+
+def _figure(env: Env, runs: Mapping[str, RunFolder]) -> Picture:
+    histories = [curves.read(run.path) for run in runs.values()]
+    for run, history in zip(runs.values(), histories, strict=True):
+        if not history["train"]:
+            raise InputError(f"{run.path} has logged nothing yet")
+    logged = [name for name in LEARNED_RETURNS if any(name in h["train"][0] for h in histories)]
+    figure, styles = Picture(dpi=curves.DPI), {}
+    panels = curves.panels(
+        figure, env, curves.metrics(env) + ([] if curves.returns(env) else logged)
+    )
+    for index, ((name, run), history) in enumerate(zip(runs.items(), histories, strict=True)):
+        style = {"color": colour(index), "linestyle": LINE_STYLES[index // len(CYCLE)]}
+        with files.reading(run.path):
+            seeds = curves.num_seeds(history)
+            for statistic, axes in panels.items():
+                curves.plot(axes, history, statistic, **style)
+        styles[f"{name} ({run.config.learner.name}, {seeds} seed{'s' * (seeds > 1)})"] = style
+    curves.legend(figure, histories, styles)
+    return figure
+
+
+def _results(run: RunFolder) -> Report | None:
+    path = run.path / "results.json"
+    if not path.exists():
+        return None
+    with files.reading(path):
+        document = json.loads(path.read_bytes())
+        results = {
+            policy: {name: Estimate(**summary[name]) for name in run.config.env.metrics}
+            for policy, summary in document["policies"].items()
+        }
+        return Report(run.config.env, document["episodes"], document["seed"], results)
+
+
+def _merged(reports: Mapping[str, Report]) -> list[Report]:
+    """A row for each run and then the scripts, in one table wherever the episodes are the same."""
+    tables: dict[str, Report] = {}
+    for name, report in reports.items():
+        episodes = json.dumps([report.env.settings(), report.num_episodes, report.seed])
+        rows = tables.setdefault(episodes, dataclasses.replace(report, results={})).results
+        learner, summary = next(iter(report.results.items()))  # over all seeds, if there are more
+        rows[f"{name}: {learner}"] = summary
+        for script in report.env.baselines:  # Moved to the end.
+            if found := rows.pop(script, None) or report.results.get(script):
+                rows[script] = found
+    return list(tables.values())

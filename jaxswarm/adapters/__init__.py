@@ -1,4 +1,8 @@
 """The tasks behind other libraries' interfaces.
 
-The `gymnasium` and `pettingzoo` modules need the `adapters` extra; `multi_drone` needs nothing.
+The `gymnasium` and `pettingzoo` modules need the `adapters` extra, so import them by name.
 """
+
+from jaxswarm.adapters.multi_drone import MultiDroneUnc
+
+__all__ = ["MultiDroneUnc"]

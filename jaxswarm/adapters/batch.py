@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 from jax import Array
 
 from jaxswarm.adapters import packing
-from jaxswarm.adapters.episode import Carry, new_key, split
+from jaxswarm.adapters.single import Carry, new_key, split
 from jaxswarm.adapters.view import View, task_action
 from jaxswarm.envs.autoreset import AutoReset, Worlds, replace_where, select
 

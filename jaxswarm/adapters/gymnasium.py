@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from jaxswarm import checks
 from jaxswarm.adapters import spaces
 from jaxswarm.adapters.batch import Batch
-from jaxswarm.adapters.episode import Episode
+from jaxswarm.adapters.single import RENDER_METADATA, Single
 from jaxswarm.adapters.view import View
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import TASKS
@@ -29,36 +29,43 @@ class GymEnv(gymnasium.Env):
     The options are `encoder`, `flatten`, `reward_weights`, and with a name, the task's settings.
     """
 
-    def __init__(self, task: Env | str, **options: Any) -> None:
+    metadata = RENDER_METADATA  # `gymnasium.make` reads it from the class.
+
+    def __init__(self, task: Env | str, *, render_mode: str | None = None, **options: Any) -> None:
         self._view = View.create(task, per_agent=False, **options)
-        self._episode = Episode(self._view)
+        self._world = Single(self._view, render_mode)
+        self.render_mode, self.metadata = render_mode, self._world.metadata
         self.task = self._view.env
         self.observation_space = spaces.observation_space(self._view)
         self.action_space = _action_space(self.task)
-        self.spec = EnvSpec(_id(type(self.task)), type(self), kwargs={"task": task, **options})
+        arguments = {"task": task, "render_mode": render_mode, **options}
+        self.spec = EnvSpec(_id(type(self.task)), type(self), kwargs=arguments)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._show(self._episode.reset(self.np_random))
+        return self._show(self._world.reset(self.np_random))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = spaces.checked_actions(self.task, action, self.action_space.shape or ())
-        record = self._episode.step(action.reshape(-1))
+        record = self._world.step(action.reshape(-1))
         outcome = record["outcome"]
         obs, info = self._show(record)
         reward = float(outcome["reward"].sum())
         return obs, reward, bool(outcome["terminated"]), bool(outcome["truncated"]), info
 
+    def render(self) -> Any:
+        return self._world.render()
+
     def action_masks(self) -> np.ndarray:
         """bool[agent × action], as sb3-contrib's `MaskablePPO` asks for it."""
-        self._episode.running()
+        self._world.running()
         return self._shown["action_mask"].ravel() > 0
 
     def _show(self, record: np.ndarray) -> tuple[Any, dict[str, Any]]:
         self._shown = shown = record["shown"]
-        info = {"action_mask": _mask(self.action_space, shown), **self._episode.final_info(record)}
+        info = {"action_mask": _mask(self.action_space, shown), **self._world.final_info(record)}
         return spaces.observation(self._view, shown), info
 
 
@@ -71,8 +78,11 @@ class GymVectorEnv(gymnasium.vector.VectorEnv):
         num_envs: int,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+        render_mode: None = None,
         **options: Any,
     ) -> None:
+        if render_mode is not None:
+            raise checks.InputError("a vector environment does not render; use a GymEnv for that")
         mode = getattr(autoreset_mode, "value", autoreset_mode)
         mode = AutoresetMode(checks.choice("autoreset_mode", mode, AUTORESET_MODES))
         self.metadata = {"autoreset_mode": mode, "render_modes": []}

@@ -13,7 +13,7 @@ from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.adapters import spaces
-from jaxswarm.adapters.episode import Episode
+from jaxswarm.adapters.single import Single
 from jaxswarm.adapters.view import View
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env
@@ -29,13 +29,13 @@ class ParallelEnv(pettingzoo.ParallelEnv):
     longer act. It is terminated where that stream ends, and truncated where it bootstraps.
     """
 
-    def __init__(self, task: Env | str, **options: Any) -> None:
+    def __init__(self, task: Env | str, *, render_mode: str | None = None, **options: Any) -> None:
         self._view = view = View.create(task, per_agent=True, **options)
-        self._episode = Episode(view)
+        self._world = Single(view, render_mode)
         self._generator = seeding.np_random()[0]
         self.task = env = view.env
-        self.render_mode = None
-        self.metadata = {"name": f"jaxswarm_{env.name}_v0", "render_modes": []}
+        self.render_mode = render_mode
+        self.metadata = {"name": f"jaxswarm_{env.name}_v0", **self._world.metadata}
         self._slots = {f"agent_{slot}": slot for slot in range(env.num_agents)}
         self.possible_agents = list(self._slots)
         self.agents: list[str] = []
@@ -55,13 +55,13 @@ class ParallelEnv(pettingzoo.ParallelEnv):
     ) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
             self._generator = seeding.np_random(seed)[0]
-        record = self._episode.reset(self._generator)
+        record = self._world.reset(self._generator)
         self.agents = self._going_on(self.possible_agents, record)  # Not the padded slots.
         return self._show(record)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        self._episode.running()
-        record = self._episode.step(self._team_action(actions))
+        self._world.running()
+        record = self._world.step(self._team_action(actions))
         outcome = record["outcome"]
         obs, infos = self._show(record)
         # Under one controller there is a single stream, whose reward all agents get.
@@ -77,9 +77,12 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         self.agents = self._going_on(self.agents, record)
         return result
 
+    def render(self) -> np.ndarray | None:
+        return self._world.render()
+
     def state(self) -> np.ndarray:
         """float32[feature]: what a central critic may see in training."""
-        return np.array(_global_state(self.task, self._episode.state))
+        return np.array(_global_state(self.task, self._world.state))
 
     def _team_action(self, actions: Any) -> np.ndarray:
         """int32[agent]. Agents that have left need no action, and any they get is ignored."""
@@ -102,7 +105,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
             slot = self._slots[agent]
             obs[agent] = spaces.row(team_obs, slot)
             infos[agent] = {"action_mask": masks[slot], "acted": acted[slot] > 0}
-            infos[agent] |= self._episode.final_info(record)
+            infos[agent] |= self._world.final_info(record)
         return obs, infos
 
     def _by_agent(self, values: list[Any]) -> ByAgent:

@@ -8,10 +8,13 @@ from flax import struct
 from gymnasium.error import ResetNeeded
 from jax import Array
 
+from jaxswarm import checks
 from jaxswarm.adapters import packing, spaces
 from jaxswarm.adapters.view import View, task_action
 from jaxswarm.envs.autoreset import Worlds
-from jaxswarm.envs.contract import TimeStep
+from jaxswarm.envs.contract import Env, Episode, TimeStep
+
+RENDER_METADATA = {"render_modes": ["rgb_array"], "render_fps": 10}
 
 
 class Carry(struct.PyTreeNode):
@@ -33,14 +36,21 @@ def split(key: Array) -> tuple[Array, Array]:
     return jax.random.key_data(kept), used
 
 
-class Episode:
+class Single:
     """Each call is one compiled function, and returns the record of `shown` and `outcome`."""
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(self, view: View, render_mode: str | None) -> None:
+        self.view, self.render_mode = view, render_mode
+        draws = type(view.env).draw is not Env.draw
+        self.metadata = RENDER_METADATA | ({} if draws else {"render_modes": []})
+        if render_mode is not None:
+            checks.choice("render_mode", render_mode, ["rgb_array"])
+            if not draws:
+                raise checks.InputError(f"{view.env.name} has no `draw` method to render with")
         shown, outcome = view.shapes()
         self._layout = packing.layout({"shown": shown, "outcome": outcome})
         self._carry: Carry | None = None
+        self._history: list[Any] = []  # The episode's states, kept only to draw them.
         self.over = False
 
     @property
@@ -49,6 +59,7 @@ class Episode:
         return self._started().worlds.state
 
     def reset(self, generator: np.random.Generator) -> np.ndarray:
+        self._history = []
         return self._receive(*_reset(self.view, new_key(generator)))
 
     def step(self, action: np.ndarray) -> np.ndarray:
@@ -69,6 +80,17 @@ class Episode:
         defined = spaces.defined_metrics(self.view.env, metrics)
         return {"metrics": {name: float(metrics[name]) for name in defined if defined[name]}}
 
+    def render(self) -> np.ndarray | None:
+        """uint8[height, width, 3]: the episode so far. Nothing without a `render_mode`."""
+        if self.render_mode is None:
+            return None
+        self._started()
+        from jaxswarm.viewing.stage import Stage  # Loads matplotlib.
+
+        env, states = self.view.env, jax.device_get(self._history)
+        (frame,) = Stage(env, {env.name: Episode(states)}).frames(np.array([len(states) - 1]))
+        return np.array(frame)
+
     def _started(self) -> Carry:
         if self._carry is None:
             raise ResetNeeded("there is no episode yet: call reset() first")
@@ -78,6 +100,8 @@ class Episode:
         record = packing.unpack(packed, self._layout)
         outcome = record["outcome"]
         self._carry, self.over = carry, bool(outcome["terminated"] or outcome["truncated"])
+        if self.render_mode is not None:
+            self._history.append(self.state)
         return record
 
 

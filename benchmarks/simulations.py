@@ -1,13 +1,10 @@
-"""Simulations per second of tree search on four-drone `navigation`, with 12-step rollouts.
+"""Simulations per second of tree search on four-drone `navigation`, with 12-step rollouts."""
 
-If mctx is installed it runs too, on the same step, heuristic and rollouts. It lists its actions,
-so it is spared the 4,096 joint ones: it searches one drone's 8, and the heuristic flies the rest.
-"""
-
+import argparse
+import functools
 import importlib
 import importlib.util
-import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -15,6 +12,10 @@ import jax.numpy as jnp
 from jax import Array
 
 import jaxswarm
+from benchmarks import command
+from benchmarks.goals import OURS
+from benchmarks.harness import Bench, Clock, Row, seconds_of
+from benchmarks.report import COSTS, Part, Plot
 from jaxswarm.envs.contract import Env
 
 SIMULATIONS = 1024
@@ -34,6 +35,8 @@ def ours(env: Env) -> Search:
 
 
 def peer(env: Env) -> Search:
+    """mctx, on the same step, heuristic and rollouts. It lists its actions, so it is spared the
+    4,096 joint ones: it searches one drone's 8, and the heuristic flies the rest."""
     mctx = importlib.import_module("mctx")
 
     def expand(key: Array, action: Array, state: Any) -> tuple[Any, Any]:
@@ -65,23 +68,45 @@ def peer(env: Env) -> Search:
     return search
 
 
-def rate(env: Env, search: Search, num_searches: int) -> float:
+def rate(clock: Clock, env: Env, search: Search, num_searches: int) -> Row:
     key = jax.random.key(0)
     roots = jax.vmap(env.reset)(jax.random.split(key, num_searches))
     run = jax.jit(search)
-    seconds = timeit.repeat(lambda: jax.block_until_ready(run(key, roots)), number=1, repeat=5)
-    return num_searches * SIMULATIONS / sorted(seconds)[2]
+
+    def work(count: int) -> None:
+        for _ in range(count):
+            jax.block_until_ready(run(key, roots))
+
+    row = {"searches": num_searches, "compile_seconds": seconds_of(work, 1) - seconds_of(work, 1)}
+    return row | clock.rate("simulations_per_second", work, num_searches * SIMULATIONS)
 
 
-def main() -> None:
+def rates(clock: Clock, library: str) -> list[Row]:
     env = jaxswarm.make("navigation", num_drones=4)
-    searches = {"jaxswarm": ours(env)}
-    if importlib.util.find_spec("mctx"):
-        searches["mctx"] = peer(env)
-    for name, search in searches.items():
-        for count in NUM_SEARCHES:
-            print(f"{name:9} {count:3} at once: {rate(env, search, count):10,.0f} simulations/s")
+    search = ours(env) if library == OURS else peer(env)
+    return [{"library": library} | rate(clock, env, search, count) for count in NUM_SEARCHES]
 
+
+def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
+    if "navigation" in args.env:
+        yield from bench.call("simulations:rates", library=OURS)
+        if bench.peers or importlib.util.find_spec("mctx"):
+            yield from bench.call("simulations:rates", peer=bool(bench.peers), library="mctx")
+
+
+PART = Part(
+    "simulations",
+    __doc__,
+    measure,
+    {
+        "library": "Library",
+        "searches": "Searches at once",
+        "simulations_per_second": "Simulations/s",
+    }
+    | COSTS,
+    Plot("simulations_per_second", "library", labels=("searches",)),
+)
+main = functools.partial(command.main, PART)
 
 if __name__ == "__main__":
     main()

@@ -1,101 +1,158 @@
-"""Steps per second of every task under random play, with auto-reset and the default encoder."""
+"""Steps per second under random play, with auto-reset and the default encoder."""
 
 import argparse
-import json
-import statistics
+import functools
 import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from jax.tree_util import Partial
 
 import jaxswarm
-from jaxswarm import checks
-from jaxswarm.commands.arguments import output_file, plain_errors
+from benchmarks import command
+from benchmarks.goals import MPE
+from benchmarks.harness import Bench, Clock, Row
+from benchmarks.report import COSTS, Part, Plot
+from benchmarks.worker import peak_memory
 from jaxswarm.envs.autoreset import AutoReset, Worlds
-from jaxswarm.envs.registry import TASKS
+from jaxswarm.envs.contract import Env
+from jaxswarm.envs.navigation.scenario import benchmark
 from jaxswarm.envs.sampling import sample_allowed
-from jaxswarm.learners.learner import MAX_ENVS
-from jaxswarm.runs.folder import versions
 
-NUM_TIMINGS = 5
-WARM_UP_STEPS = 400  # Enough for episodes to be ending at their usual rate.
-TIMING_SECONDS = 0.4
+POOL_SIZE = 1024  # Worlds that are played in. Larger batches repeat them.
+OLDEST = 400  # Steps played in: enough for episodes to be ending at their usual rate.
 
-
-@jax.jit
-def play(simulator: AutoReset, key: Array, worlds: Worlds, num_steps: int) -> tuple[Worlds, Array]:
-    """Every feature of every step is added to a total of its own, so none can be skipped."""
-    encode = jax.vmap(next(iter(simulator.env.encoders.values())), (None, 0))
-
-    def step(index: Array, carry: tuple[Worlds, Any]) -> tuple[Worlds, Any]:
-        worlds, totals = carry
-        action_key, step_key = jax.random.split(jax.random.fold_in(key, index))
-        action = sample_allowed(action_key, worlds.action_mask)
-        features = encode(simulator.env, worlds.obs)
-        worlds, _, ts = simulator.step(step_key, worlds, action)
-        return worlds, jax.tree.map(jnp.add, totals, (features, ts.reward))
-
-    shapes = jax.eval_shape(encode, simulator.env, worlds.obs), worlds.potential
-    worlds, totals = jax.lax.fori_loop(
-        0, num_steps, step, (worlds, jax.tree.map(jnp.zeros_like, shapes))
-    )
-    return worlds, jnp.array([total.sum() for total in jax.tree.leaves(totals)]).sum()
+Step = Partial  # (key, worlds) -> (worlds, the features and rewards that a learner would read)
 
 
-def measure(task: str, num_envs: int) -> dict[str, Any]:
-    simulator = AutoReset(jaxswarm.make(task), num_envs)
-    keys = iter(jax.random.split(jax.random.key(0), NUM_TIMINGS + 3))
-    worlds = jax.jit(AutoReset.reset)(simulator, next(keys))
-
-    def timed(num_steps: int) -> float:
-        nonlocal worlds
-        key, began = next(keys), time.perf_counter()
-        worlds, _ = jax.block_until_ready(play(simulator, key, worlds, num_steps))
-        return time.perf_counter() - began
-
-    compile_seconds = timed(0)
-    num_steps = max(10, int(TIMING_SECONDS * WARM_UP_STEPS / timed(WARM_UP_STEPS)))
-    rates = [num_envs * num_steps / timed(num_steps) for _ in range(NUM_TIMINGS)]
-    return {
-        "task": task,
-        "encoder": next(iter(simulator.env.encoders)),
-        "worlds": num_envs,
-        "steps_per_second": statistics.median(rates),
-        "slowest": min(rates),
-        "fastest": max(rates),
-        "compile_seconds": compile_seconds,
+def large(task: str) -> Env:
+    """The task with ten times the team, and ten times the cells where it has a grid."""
+    if task == "navigation":  # 40 drones cross 32 × 32 × 5 cells, in opposite directions.
+        lanes = [(x, y, z) for x in (0, 31) for y in range(1, 31, 3) for z in (1, 3)]
+        scenario = benchmark(4).to_mapping() | {
+            "grid_size": (32, 32, 5),
+            "start_positions": lanes,
+            "goal_positions": [(31 - x, y + 2, z) for x, y, z in lanes],
+            "obstacle_cells": [(16, y + 1, z) for x, y, z in lanes if x == 0],
+        }
+        return jaxswarm.make(task, scenario=scenario)
+    settings: dict[str, Row] = {
+        "search": {"num_drones": 30, "grid_size": 101},
+        "defense": {"num_drones": 500},
+        "recharge": {"num_chargers": 20, "num_clients": 40},
     }
+    return jaxswarm.make(task, **settings[task])
 
 
-@plain_errors()
-def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.throughput", description=__doc__)
-    parser.add_argument("--env", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--num-envs", nargs="+", default=[64, 1024, 8192], metavar="N")
-    parser.add_argument(
-        "--json", type=output_file, metavar="FILE", help="also write the results here"
+def random_step(env: Env, key: Array, worlds: Worlds) -> tuple[Worlds, Any]:
+    action_key, step_key = jax.random.split(key)
+    features = jax.vmap(next(iter(env.encoders.values())), (None, 0))(env, worlds.obs)
+    action = sample_allowed(action_key, worlds.action_mask)
+    worlds, _, ts = AutoReset(env, len(action)).step(step_key, worlds, action)
+    return worlds, (features, ts.reward)
+
+
+@functools.partial(jax.jit, donate_argnames="carry")
+def play(step: Step, carry: tuple[Array, Any, Any], num_steps: Array) -> tuple[Array, Any, Any]:
+    """Every feature of every step is added to a total of its own, so none can be skipped."""
+
+    def body(_: Array, carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
+        count, worlds, totals = carry
+        worlds, outputs = step(jax.random.fold_in(jax.random.key(1), count), worlds)
+        return count + 1, worlds, jax.tree.map(jnp.add, totals, outputs)
+
+    return jax.lax.fori_loop(0, num_steps, body, carry)
+
+
+class Player:
+    """Compiled play of a batch of worlds, which goes on from call to call."""
+
+    def __init__(self, step: Step, worlds: Any) -> None:
+        began, self.step = time.perf_counter(), step
+        outputs = jax.eval_shape(step, jax.random.key(0), worlds)[1]
+        self.totals = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outputs)
+        self.start(worlds)
+        self.program = play.lower(step, self.carry, np.int32(0)).compile()
+        self.compile_seconds = time.perf_counter() - began
+
+    def start(self, worlds: Any) -> None:
+        self.carry = jax.device_put((np.int32(0), worlds, self.totals), may_alias=False)
+
+    def __call__(self, num_steps: int) -> None:
+        self.carry = jax.block_until_ready(self.program(self.step, self.carry, np.int32(num_steps)))
+
+    def staggered(self) -> Any:
+        """Its worlds, each taken at another time. Episodes that began together would end
+        together, and a short timing would miss their resets."""
+        pool = jax.tree.map(np.array, self.carry[1])
+        ages = np.linspace(OLDEST, 1, len(jax.tree.leaves(pool)[0])).astype(int)
+        for age in range(1, OLDEST + 1):
+            self(1)
+            for kept, now in zip(*map(jax.tree.leaves, (pool, self.carry[1])), strict=True):
+                kept[ages == age] = np.array(now)[ages == age]
+        return pool
+
+
+def rates(
+    clock: Clock, reset: Callable[[Array, int], Any], step: Step, sizes: list[int]
+) -> list[Row]:
+    """A row for each number of worlds. Peers are stepped by this too."""
+    pool_size = min(max(sizes), POOL_SIZE)
+    first = Player(step, jax.jit(reset, static_argnums=1)(jax.random.key(0), pool_size))
+    pool, rows = first.staggered(), []
+    for size in sizes:
+        picks = np.resize(np.random.default_rng(0).permutation(pool_size), size)
+        worlds = jax.tree.map(lambda x, picks=picks: x[picks], pool)
+        first.start(pool)
+        player = first if size == pool_size else Player(step, worlds)
+        player(1)
+        memory = player.program.memory_analysis()
+        rows.append(
+            {"worlds": size, "compile_seconds": player.compile_seconds}
+            | clock.rate("steps_per_second", player, size)
+            | {"program_mb": (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e6}
+        )
+    rows[-1] |= peak_memory()
+    return rows
+
+
+def ours(clock: Clock, task: str, sizes: list[int], tenfold: bool = False) -> list[Row]:
+    env = large(task) if tenfold else jaxswarm.make(task)
+    rows = rates(
+        clock, lambda key, size: AutoReset(env, size).reset(key), Partial(random_step, env), sizes
     )
-    args = parser.parse_args(argv)
-    sizes = [checks.integer("num_envs", size, 1, MAX_ENVS) for size in args.num_envs]
+    names = {"task": f"{task} × 10" if tenfold else task, "encoder": next(iter(env.encoders))}
+    return [names | row for row in rows]
 
-    console = Console(width=100)
-    with console.status("measuring"):
-        rows = [measure(task, size) for task in args.env for size in sizes]
-    table = Table("task", "encoder", box=box.SIMPLE_HEAD)
-    for column in ("worlds", "steps/s", "slowest", "fastest", "compile, s"):
-        table.add_column(column, justify="right")
-    for row in rows:
-        task, encoder, *counts, seconds = row.values()
-        table.add_row(task, encoder, *(f"{count:,.0f}" for count in counts), f"{seconds:.1f}")
-    console.print(f"Median of {NUM_TIMINGS} timings on {jax.devices()[0].device_kind}", table)
-    if args.json:
-        args.json.write_text(json.dumps({"versions": versions(), "results": rows}, indent=2) + "\n")
 
+def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
+    peer = {}
+    if bench.peers:
+        for row in bench.call("peers.mpe:stepping", peer=True, sizes=args.num_envs):
+            peer[row["worlds"]] = row["steps_per_second"]
+            yield {"task": MPE} | row
+    for task in args.env:
+        for row in bench.call("throughput:ours", task=task, sizes=args.num_envs):
+            yield row | ({"ratio": row["steps_per_second"] / peer[row["worlds"]]} if peer else {})
+    for task in args.env if args.large_envs else ():
+        yield from bench.call("throughput:ours", task=task, sizes=[args.large_envs], tenfold=True)
+
+
+PART = Part(
+    "throughput",
+    __doc__,
+    measure,
+    {"task": "Task", "encoder": "Encoder", "worlds": "Worlds", "steps_per_second": "Steps/s"}
+    | {"ratio": "× MPE", "per_cpu_second": "Per CPU second", "program_mb": "Program MB"}
+    | COSTS,
+    Plot("steps_per_second", "task", along="worlds"),
+    ("env", "num_envs", "large_envs"),
+)
+main = functools.partial(command.main, PART)
 
 if __name__ == "__main__":
     main()

@@ -1,0 +1,128 @@
+"""Seconds from a cold command until it has saved a policy that passes the score."""
+
+import argparse
+import dataclasses
+import functools
+import math
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import jax
+
+import jaxswarm
+from benchmarks import command
+from benchmarks.goals import OURS
+from benchmarks.harness import Bench, Row, seconds_until
+from benchmarks.peers.task import PeerPolicy
+from benchmarks.peers.train import LIBRARIES
+from benchmarks.report import Part, Plot
+from benchmarks.scores import SCORES, Score
+from jaxswarm.envs.contract import Env, Policy
+from jaxswarm.evaluation.intervals import summarise
+from jaxswarm.runs import files
+
+# The shortest runs that passed on every tuning seed. Schedules span the run, however short.
+SHORT_STEPS = {"navigation": 100_000, "search": 1_200_000, "defense": 100_000}
+
+
+def race(
+    bench: Bench,
+    module: list[str],
+    score: Score,
+    load: Callable[[Path, Env], Policy],
+    peer: bool = False,
+) -> Row | None:
+    """Runs a command until one of its policies passes. It is paused while one is judged."""
+    env, judged = score.make(), set[Path]()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        bench.process([*module, "--out", folder], peer=peer) as process,
+    ):
+
+        def fresh() -> list[Path]:
+            saved = {*Path(folder).glob("policy*.npz"), *Path(folder).glob("*/policy*.npz")}
+            return sorted(saved - judged, key=lambda path: path.stat().st_mtime_ns)
+
+        began, paused = time.perf_counter(), 0.0
+        while seconds_until(process, fresh) is not None:
+            if running := process.poll() is None:
+                process.suspend()
+            stopped = time.perf_counter()
+            for path in fresh():
+                judged.add(path)
+                if episodes := score.judge(env, load(path, env)):
+                    estimates = summarise(env, episodes).items()
+                    return {
+                        "seconds": stopped - began - paused,
+                        "cpu_seconds": sum(process.cpu_times()[:2]) if running else None,
+                        "steps": files.load_arrays(path)[0]["steps"],
+                        "score": {name: dataclasses.asdict(value) for name, value in estimates},
+                    }
+            paused += time.perf_counter() - stopped
+            if running:
+                process.resume()
+    return None
+
+
+def summary(score: Score, runs: list[Row | None]) -> Row:
+    """The median counts a run that never passed as the slowest."""
+    passed = [run for run in runs if run]
+    median = statistics.median(run["seconds"] if run else math.inf for run in runs)
+    row: Row = {"task": score.task, "passed": f"{len(passed)} of {len(runs)}", "runs": runs}
+    if median == math.inf:
+        return row | {"seconds": None}
+    seconds, middle = (
+        [run["seconds"] for run in passed],
+        sorted(passed, key=lambda r: r["seconds"])[len(runs) // 2],
+    )
+    scores = (
+        f"{name} {value['mean']:.4g} [{value['low']:.4g}, {value['high']:.4g}]"
+        for name, value in middle["score"].items()
+    )
+    return row | {
+        "seconds": median,
+        "seconds_range": [min(seconds), max(seconds)],
+        "cpu_seconds": middle["cpu_seconds"],
+        "steps": middle["steps"],
+        "score": ", ".join(scores),
+        "episodes": score.episodes,
+    }
+
+
+def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
+    jax.config.update("jax_platforms", "cpu")  # The judge leaves an accelerator to the runs.
+
+    def contend(score: Score, module: list[str], num_seeds: int, peer: bool = False) -> Row:
+        load = PeerPolicy.load if peer else jaxswarm.load_policy
+        commands = [[*module, "--seed", str(seed)] for seed in range(num_seeds)]
+        runs = [race(bench, each, score, load, peer) for each in commands]
+        return summary(score, runs) | {"command": " ".join(["python", "-m", *module])}
+
+    for score in (score for task, score in SCORES.items() if task in args.env):
+        default = ["train.ppo", "--env", score.task]
+        default += [f"--env.{name}={value}" for name, value in score.settings.items()]
+        short = [*default, f"--total-steps={SHORT_STEPS[score.task]}", "--num-evaluations=0"]
+        yield {"library": OURS, "options": "short"} | contend(score, short, args.num_seeds)
+        yield {"library": OURS, "options": "default"} | contend(score, default, 1)
+        for library in LIBRARIES if bench.peers and score.task == "navigation" else ():
+            row = contend(score, ["benchmarks.peers.train", library], args.num_seeds, peer=True)
+            yield {"library": library, "options": "tuned"} | row
+
+
+PART = Part(
+    "time_to_score",
+    __doc__,
+    measure,
+    {"task": "Task", "library": "Library", "options": "Options", "seconds": "Seconds"}
+    | {"passed": "Seeds passed", "cpu_seconds": "CPU seconds", "steps": "Steps"}
+    | {"score": "The median run's score [95%]", "episodes": "Episodes"},
+    Plot("seconds", "library", labels=("task", "options")),
+    ("env", "num_seeds"),
+)
+main = functools.partial(command.main, PART)
+
+if __name__ == "__main__":
+    main()

@@ -237,8 +237,8 @@ class DQN(Learner):
         self, params: Any, policy: NetworkPolicy, rows: Row, targets: Array, key: Array
     ) -> tuple[Array, Array]:
         """The Huber loss and the mean size of the TD error."""
-        keys = jax.random.split(key, len(targets))
-        outputs = jax.vmap(policy.replace(params=params).evaluate)(rows.obs, keys)
+        features = jax.vmap(policy.encode)(rows.obs)
+        outputs = policy.replace(params=params).forward(policy.init(), features, None, key)[1:]
         error = jax.vmap(self.q_value, (None, 0, 0))(policy.env, outputs, rows.action) - targets
         loss = masked_mean(optax.huber_loss(error, delta=self.huber_delta), rows.is_step)
         return loss, masked_mean(jnp.abs(error), rows.is_step)

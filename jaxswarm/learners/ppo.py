@@ -122,7 +122,7 @@ class PPO(Learner):
             worlds, memory = carry
             action_key, step_key = jax.random.split(key)
             features, world = _inputs(policy, worlds)
-            new_memory, logit, value = jax.vmap(policy.forward)(memory, features, world)
+            new_memory, logit, value = policy.forward(memory, features, world)
             action = sample(action_key, mask_scores(logit, worlds.action_mask))
             next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
             acted, stream = streams(env, ts)
@@ -242,17 +242,17 @@ def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
     """The logits and values that `policy` gives along a rollout."""
 
     def forward(memory: Array, inputs: Any, world: Array | None) -> tuple[Array, Array, Array]:
-        features = inputs if isinstance(inputs, Features) else policy.encode(inputs)
+        features = inputs if isinstance(inputs, Features) else jax.vmap(policy.encode)(inputs)
         return policy.forward(memory, features, world)
 
     if not policy.config.gru_width:
         shape = rollout.done.shape
         inputs = (rollout.memory, rollout.inputs, rollout.world)
         flat = jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[2:]), inputs)
-        return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), jax.vmap(forward)(*flat)[1:])
+        return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), forward(*flat)[1:])
 
     def step(memory: Array, now: Rollout) -> tuple[Array, tuple[Array, Array]]:
-        memory, logit, value = jax.vmap(forward)(memory, now.inputs, now.world)
+        memory, logit, value = forward(memory, now.inputs, now.world)
         return _forget(now.done, memory), (logit, value)
 
     return jax.lax.scan(step, rollout.memory[0], rollout)[1]
@@ -266,7 +266,7 @@ def _inputs(policy: NetworkPolicy, worlds: Worlds) -> tuple[Features, Array | No
 
 
 def _value(policy: NetworkPolicy, memory: Array, worlds: Worlds) -> Array:
-    return jax.vmap(policy.forward)(memory, *_inputs(policy, worlds))[2]
+    return policy.forward(memory, *_inputs(policy, worlds))[2]
 
 
 def _forget(done: Array, memory: Array) -> Array:

@@ -44,16 +44,20 @@ class ConvNeXtBody(nn.Module):
 
     @nn.compact
     def __call__(self, features: Features, training: bool) -> Array:
-        """[row, width]."""
+        """[..., row, width]."""
         assert features.planes is not None and features.local_planes is not None
-        size, context = SIZES[self.config.body], features.vector
-        cells = self._stages(size, features.planes, context, training)
+        size, rows = SIZES[self.config.body], features.vector.shape[:-1]
+        context, planes, local_planes = (
+            jax.lax.collapse(x, 0, len(rows))
+            for x in (features.vector, features.planes, features.local_planes)
+        )
+        cells = self._stages(size, planes, context, training)
         overview = self._layer(self._transformer(size, cells, context), size.global_width)
-        local = self._local(size, features.local_planes, overview)
+        local = self._local(size, local_planes, overview)
         x = self._norm(jnp.concatenate([overview, local, context], -1))
         for width in size.head_widths:
             x = self._layer(x, width)
-        return x
+        return x.reshape(*rows, -1)
 
     def _stages(self, size: Size, x: Array, context: Array, training: bool) -> Array:
         rates = iter(np.linspace(0, MAX_DROP_RATE * training, sum(size.depths)).tolist())

@@ -20,7 +20,17 @@ def initialisers(config: NetworkConfig, fan_in: int, gain: float = 1.0) -> dict[
 
 def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Array:
     """A linear layer whose outputs start at `gain` times the size of its inputs."""
-    return nn.Dense(width, dtype=config.dtype, **initialisers(config, x.shape[-1], gain))(x)
+    options = initialisers(config, x.shape[-1], gain)
+    layer = nn.Dense(width, dtype=config.dtype, dot_general=_product, **options)
+    # With one axis of samples, XLA copies much less for the kernel's gradient on a CPU.
+    return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], width)
+
+
+def _product(x: Array, kernel: Array, *axes: Any, **options: Any) -> Array:
+    """`x @ kernel`, whose gradient transposes the narrower of its input and its output."""
+    if kernel.shape[0] > kernel.shape[1]:
+        kernel = jax.lax.optimization_barrier(kernel.T).T
+    return jax.lax.dot_general(x, kernel, *axes, **options)
 
 
 def activate(config: NetworkConfig, x: Array) -> Array:

@@ -14,7 +14,7 @@ from jaxswarm.networks.sets import SetBody, Steering
 
 
 class Network(nn.Module):
-    """Serves one world. All agents share its parameters."""
+    """Serves one world, or many along leading axes. All agents share its parameters."""
 
     config: NetworkConfig
     num_agents: int
@@ -48,30 +48,30 @@ class Network(nn.Module):
         if config.central_critic:
             if world is None:
                 return memory, scores, None
-            hidden = jnp.concatenate([hidden, jnp.tile(world, (len(hidden), 1))], -1)
-        value = dense(config, stack(config, hidden, config.value_widths), 1)[:, 0].astype(
-            jnp.float32
-        )
-        return memory, scores, value.mean(keepdims=True) if self.centralised else value
+            world = jnp.repeat(world[..., None, :], hidden.shape[-2], -2)
+            hidden = jnp.concatenate([hidden, world], -1)
+        value = dense(config, stack(config, hidden, config.value_widths), 1).astype(jnp.float32)
+        value = value[..., 0]
+        return memory, scores, value.mean(-1, keepdims=True) if self.centralised else value
 
     def _scores(self, hidden: Array, embeddings: Array | None, features: Features) -> Array:
-        config = self.config
+        config, (*worlds, num_rows, _) = self.config, hidden.shape
         if config.joint_actions:
-            hidden = stack(config, hidden.reshape(1, -1), config.policy_widths)
+            hidden = stack(config, hidden.reshape(*worlds, 1, -1), config.policy_widths)
             return dense(config, hidden, self.num_actions**self.num_agents, gain=0.01)
         hidden = stack(config, hidden, config.policy_widths)
         if embeddings is not None and features.pairs is not None:
             scores = Pointer(config, self.num_actions)(hidden, embeddings, features)
         else:
-            per_row = self.num_agents // len(hidden) * self.num_actions
-            scores = dense(config, hidden, per_row, gain=0.01).reshape(self.num_agents, -1)
+            per_row = self.num_agents // num_rows * self.num_actions
+            scores = dense(config, hidden, per_row, gain=0.01).reshape(*worlds, self.num_agents, -1)
         if embeddings is not None and features.bearings is not None:
             scores += Steering(config)(hidden, embeddings, features)
         if features.action_order is None:
             return scores
         # A sum in place of a gather, whose gradient would be a slow scatter.
         picks = features.action_order[..., None] == jnp.arange(self.num_actions)
-        return jnp.where(picks, scores[:, None], 0).sum(-1)
+        return jnp.where(picks, scores[..., None, :], 0).sum(-1)
 
 
 def _check_features(config: NetworkConfig, features: Features) -> None:

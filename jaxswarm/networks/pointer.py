@@ -18,18 +18,18 @@ class Pointer(nn.Module):
 
     @nn.compact
     def __call__(self, hidden: Array, embeddings: Array, features: Features) -> Array:
-        """[agent, action]."""
+        """[..., agent, action]."""
         assert features.pairs is not None and features.entity_mask is not None
-        _, num_entities, width = features.pairs.shape
+        num_entities, width = features.pairs.shape[-2:]
         weights = dense(self.config, embeddings, width + 1, gain=0.1)
-        weights += dense(self.config, hidden, width + 1, gain=0.01)[:, None]
+        weights += dense(self.config, hidden, width + 1, gain=0.01)[..., None, :]
         scores = weights[..., -1] + (weights[..., :-1] * features.pairs).sum(-1)
         spare = self.num_actions - num_entities
         if not spare:
             return scores
         # Whether to pass depends on what would be picked instead, not on the scores' level.
         best = mask_scores(scores, features.entity_mask).argmax(-1, keepdims=True)
-        pair = jnp.take_along_axis(features.pairs, best[..., None], 1)[:, 0]
+        pair = jnp.take_along_axis(features.pairs, best[..., None], -2)[..., 0, :]
         margin = dense(self.config, pair, spare, gain=0.01)
         margin += dense(self.config, hidden, spare, gain=0.01)
-        return jnp.concatenate([scores, jnp.take_along_axis(scores, best, 1) + margin], -1)
+        return jnp.concatenate([scores, jnp.take_along_axis(scores, best, -1) + margin], -1)

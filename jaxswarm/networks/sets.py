@@ -15,12 +15,12 @@ class SetBody(nn.Module):
 
     @nn.compact
     def __call__(self, features: Features) -> tuple[Array, Array]:
-        """A summary, [row, width], and each entity's embedding, [row, entity, width]."""
+        """A summary, [..., row, width], and each entity's embedding, [..., row, entity, width]."""
         assert features.entities is not None and features.entity_mask is not None
         present = features.entity_mask[..., None]
         embeddings = stack(self.config, features.entities, self.config.entity_widths) * present
-        mean = embeddings.sum(1) / jnp.maximum(present.sum(1), 1)
-        mean = jnp.broadcast_to(mean, (len(features.vector), mean.shape[-1]))
+        mean = embeddings.sum(-2) / jnp.maximum(present.sum(-2), 1)
+        mean = jnp.broadcast_to(mean, (*features.vector.shape[:-1], mean.shape[-1]))
         return jnp.concatenate([features.vector, mean], -1), embeddings
 
 
@@ -31,10 +31,11 @@ class Steering(nn.Module):
 
     @nn.compact
     def __call__(self, hidden: Array, embeddings: Array, features: Features) -> Array:
-        """What to add to the scores, [agent, action]."""
+        """What to add to the scores, [..., agent, action]."""
         assert features.bearings is not None and features.entity_mask is not None
         query = dense(self.config, hidden, embeddings.shape[-1], gain=0.3)
-        interest = (query[:, None] * embeddings).sum(-1) + dense(self.config, embeddings, 1)[..., 0]
+        interest = (query[..., None, :] * embeddings).sum(-1)
+        interest += dense(self.config, embeddings, 1)[..., 0]
         attention = nn.softmax(mask_scores(interest, features.entity_mask))
         gain = 1 + dense(self.config, hidden, 1, gain=0.1)
-        return gain * (attention[..., None] * features.bearings).sum(1)
+        return gain * (attention[..., None] * features.bearings).sum(-2)

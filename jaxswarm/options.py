@@ -50,6 +50,25 @@ def nest(entries: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return options
 
 
+def flatten(options: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The reverse of `nest`."""
+    for key, value in options.items():
+        name = f"{prefix}{key}".replace("-", "_")
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{name}.")
+        else:
+            yield name, value
+
+
+def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested options, with those of `above` in place of the same in `below`."""
+    result = dict(below)
+    for key, value in above.items():
+        both_groups = isinstance(value, Mapping) and isinstance(below.get(key), Mapping)
+        result[key] = merged(below[key], value) if both_groups else value
+    return result
+
+
 class Options(struct.PyTreeNode):
     """Fields are `option`s, nested `Options`, or dictionaries of named numbers."""
 

@@ -5,18 +5,23 @@ import contextlib
 import inspect
 import signal
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
+import platformdirs
 import yaml
 
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import TASKS, make
 from jaxswarm.options import nest
+from jaxswarm.runs import hosts
 
 DEFAULT_TASK = "search"
+CACHE_BYTES = 2**30
 
 
 def parser(program: str, about: str | None) -> argparse.ArgumentParser:
@@ -34,7 +39,16 @@ def parse(
 ) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The command's own arguments, and all other options as nested dictionaries."""
     args, rest = command.parse_known_args(argv)
+    keep_compiled_programs()
     return args, nested(rest)
+
+
+def keep_compiled_programs() -> None:
+    """Turns on JAX's persistent cache, so that the next command starts sooner."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxswarm"))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def nested(words: list[str]) -> dict[str, Any]:
@@ -84,10 +98,16 @@ def plain_errors() -> Iterator[None]:
         yield
     except (InputError, OSError, FloatingPointError) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        hosts.leave(2 if isinstance(error, InputError) else 1)
     except KeyboardInterrupt as stop:
         print(str(stop) or "interrupted", file=sys.stderr)
-        sys.exit(128 + getattr(stop, "signal_number", signal.SIGINT))
+        hosts.leave(128 + getattr(stop, "signal_number", signal.SIGINT))
+    except Exception as error:
+        if not hosts.several():
+            raise
+        traceback.print_exception(error, limit=-1, chain=False)
+        print("error: the job failed, or lost a process. Go on with --resume.", file=sys.stderr)
+        hosts.leave(1)
 
 
 def _value(name: str, words: list[str]) -> Any:

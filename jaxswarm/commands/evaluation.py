@@ -8,8 +8,9 @@ from jaxswarm.evaluation.episodes import MAX_EPISODES, evaluate, final_key
 from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.evaluation.report import Report
 from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.runs import files
 from jaxswarm.runs.config import MAX_SEED
-from jaxswarm.runs.policies import changed_settings, load_policy
+from jaxswarm.runs.policies import PRETRAINED, changed_settings, load_policy
 
 
 @arguments.plain_errors()
@@ -20,7 +21,7 @@ def main(argv: list[str] | None = None) -> None:
         nargs="+",
         action="extend",
         metavar="NAME_OR_DIR",
-        help="baselines, planners or run folders (default: all baselines)",
+        help="pretrained, baselines, planners or run folders (default: all baselines)",
     )
     parser.add_argument("--episodes", default=1000, metavar="N", help="default: 1000")
     parser.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
@@ -40,7 +41,8 @@ def main(argv: list[str] | None = None) -> None:
     episodes = checks.integer("episodes", args.episodes, 1, MAX_EPISODES)
     policies = {name: load_policy(name, env) for name in args.policy or env.baselines}
     for name, policy in policies.items():
-        if isinstance(policy, NetworkPolicy) and (changed := changed_settings(name, env)):
+        own = isinstance(policy, NetworkPolicy) and name != PRETRAINED
+        if own and (changed := changed_settings(name, env)):
             print(f"note: {name} was trained with another {', '.join(changed)}", file=sys.stderr)
     results = {
         name: summarise(env, evaluate(env, policy, final_key(seed), episodes))
@@ -49,4 +51,4 @@ def main(argv: list[str] | None = None) -> None:
     report = Report(env, episodes, seed, results)
     report.print()
     if args.json:
-        args.json.write_text(report.to_json(), encoding="utf-8")
+        files.write_text(args.json, report.to_json())

@@ -7,56 +7,133 @@ from pathlib import Path
 from typing import Any
 
 from jaxswarm.checks import InputError
-from jaxswarm.commands import arguments
-from jaxswarm.runs import loop
+from jaxswarm.commands import arguments, config_files
+from jaxswarm.options import merged
+from jaxswarm.runs import hosts, loop, tuning
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RunFolder
+from jaxswarm.runs.tuning import Plan, SweepFolder
+
+SWEEP_HELP = ("sweep.OPTION", "VALUE ...", "train every combination of these, and rank them")
 
 
 @arguments.plain_errors()
 def main(learner: str, argv: list[str] | None = None) -> None:
-    began = time.monotonic()
-    parser = arguments.parser(f"python -m train.{learner}", __doc__)
-    parser.add_argument("--recipe", help="a named set of options (default: the tuned one)")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
-    parser.add_argument("--resume", type=Path, metavar="DIR", help="finish the run in this folder")
+    began, parser = time.monotonic(), _parser(learner)
     args, options = arguments.parse(parser, argv)
+    if args.config:
+        options = merged(config_files.read(args.config, learner), options)
+    named = {"env": {"name": args.env}} if args.env else {}
+    named |= {name: value for name in ("recipe", "rank_by") if (value := getattr(args, name))}
+    options = merged(options, named)
+    if args.help:
+        _print_help(parser, learner, options)
+        return
 
-    if args.resume and not args.help:
-        folder = RunFolder.open(args.resume)
-        _check_unchanged(folder, learner, args, options)
+    _join_hosts(args)
+    folder = _reopen(learner, args, options) if args.resume else _begin(learner, args.out, options)
+    if isinstance(folder, SweepFolder):
+        _sweep(folder)
     else:
-        env = arguments.make_env(args.env, options)
-        config = RunConfig.resolve(learner, env, args.recipe or "default", options)
-        if args.help:
-            arguments.print_help(parser, env, [*config.run.describe(), *config.learner.describe()])
-            print(f"recipes: {', '.join(env.recipes(learner))}")
-            return
-        folder = RunFolder.create(args.out, config)
-
-    print(f"Training {learner} on {folder.config.env.name} in {folder.path}", file=sys.stderr)
-    weights = (f"{w:g} × {name}" for name, w in folder.config.learner.reward.items() if w)
-    print(f"Reward learned from: {', '.join(weights)}", file=sys.stderr)
-    run = loop.complete(folder)
-    if run.report:
-        run.report.print()
-    print(f"Saved {run.folder} after {time.monotonic() - began:.0f} s")
+        _train(folder)
+    _say(f"Saved {folder.path} after {time.monotonic() - began:.0f} s", sys.stdout)
 
 
-def _check_unchanged(
-    folder: RunFolder, learner: str, args: argparse.Namespace, options: dict[str, Any]
-) -> None:
+def _parser(learner: str) -> argparse.ArgumentParser:
+    parser = arguments.parser(f"python -m train.{learner}", __doc__)
+    add = parser.add_argument
+    add("--recipe", help="a named set of options (default: the tuned one)")
+    add("--config", type=Path, metavar="FILE", help="options in YAML, or a run's config.json")
+    add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
+    add("--resume", type=Path, metavar="DIR", help="finish the run or sweep in this folder")
+    add("--rank-by", metavar="METRIC", help="of a sweep (default: the task's first)")
+    add = parser.add_argument_group("one job over several processes").add_argument
+    add("--slurm", action="store_true", help="join the tasks that srun started")
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    add("--num-processes", metavar="N")
+    add("--process-id", metavar="I", help="0 to N - 1")
+    return parser
+
+
+def _print_help(parser: argparse.ArgumentParser, learner: str, options: dict[str, Any]) -> None:
+    config = _first(_resolve(learner, options))
+    described = [*config.run.describe(), *config.learner.describe(), SWEEP_HELP]
+    arguments.print_help(parser, config.env, described)
+    print(f"recipes: {', '.join(config.env.recipes(learner))}")
+
+
+def _join_hosts(args: argparse.Namespace) -> None:
+    explicit = args.coordinator, args.num_processes, args.process_id
+    if args.slurm and not any(explicit):
+        hosts.join_slurm()
+    elif all(explicit) and not args.slurm:
+        hosts.join(*explicit)
+    elif any(explicit):
+        raise InputError("give --slurm, or all of --coordinator, --num-processes and --process-id")
+
+
+def _resolve(learner: str, options: dict[str, Any], task: str | None = None) -> RunConfig | Plan:
+    options = dict(options)
+    settings = dict(options.pop("env", {}))
+    env = arguments.make_env(settings.pop("name", task), {"env": settings})
+    recipe, rank_by = options.pop("recipe", "default"), options.pop("rank_by", None)
+    if "sweep" in options:
+        over = options.pop("sweep")
+        return Plan.resolve(learner, env, recipe, options, over, rank_by)
+    if rank_by:
+        raise InputError("--rank-by is for a sweep, such as --sweep.learning-rate 1e-3 3e-3")
+    return RunConfig.resolve(learner, env, recipe, options)
+
+
+def _begin(learner: str, out: Path | None, options: dict[str, Any]) -> RunFolder | SweepFolder:
+    job = _resolve(learner, options)
+    return SweepFolder.create(out, job) if isinstance(job, Plan) else loop.begin(out, job)
+
+
+def _reopen(
+    learner: str, args: argparse.Namespace, options: dict[str, Any]
+) -> RunFolder | SweepFolder:
     """`--resume` may be added to the command that began the run, but may change nothing."""
-    saved = folder.config
-    if learner != saved.learner.name:
-        raise InputError(f"{folder.path} is a run of python -m train.{saved.learner.name}")
+    is_sweep = (args.resume / tuning.SWEEP_FILE).exists()
+    folder = SweepFolder.open(args.resume) if is_sweep else RunFolder.open(args.resume)
+    saved = folder.plan if isinstance(folder, SweepFolder) else folder.config
+    first = _first(saved)
+    if learner != first.learner.name:
+        raise InputError(f"{folder.path} is a run of python -m train.{first.learner.name}")
     if args.out and args.out.resolve() != folder.path.resolve():
         raise InputError("a resumed run stays in its folder: leave out --out")
-    if args.env or args.recipe or options:
-        env = arguments.make_env(args.env or saved.env.name, options)
-        asked = RunConfig.resolve(learner, env, args.recipe or "default", options)
-        if asked.to_document() != saved.to_document():
-            raise InputError(
-                f"these options differ from those that began {folder.path}; "
-                "repeat them all, or give --resume alone"
-            )
+    if options and _resolve(learner, options, first.env.name).to_document() != saved.to_document():
+        raise InputError(
+            f"these options differ from those that began {folder.path}; "
+            "repeat them all, or give --resume alone"
+        )
+    return folder
+
+
+def _train(folder: RunFolder) -> None:
+    config = folder.config
+    _say(f"Training {config.learner.name} on {config.env.name} in {folder.path}", sys.stderr)
+    weights = (f"{weight:g} × {name}" for name, weight in config.learner.reward.items() if weight)
+    _say(f"Reward learned from: {', '.join(weights)}", sys.stderr)
+    if report := loop.complete(folder).report:
+        report.print()
+
+
+def _sweep(folder: SweepFolder) -> None:
+    _say(f"Training {len(folder.members)} combinations in {folder.path}", sys.stderr)
+    ranking = tuning.complete(folder)
+    if ranking.report:
+        ranking.report.print()
+        for label, failure in ranking.failures.items():
+            print(f"Not ranked: {label}: {failure}")
+        print(f"Best by {folder.rank_by}: {ranking.best}. Choosing on these episodes flatters it;")
+        print("python -m eval.run scores it on new ones.")
+
+
+def _first(job: RunConfig | Plan) -> RunConfig:
+    return next(iter(job.configs.values())) if isinstance(job, Plan) else job
+
+
+def _say(text: str, stream: Any) -> None:
+    if hosts.leads():
+        print(text, file=stream)

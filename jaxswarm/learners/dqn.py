@@ -1,5 +1,6 @@
 """Dueling Double DQN: act into the replay, then descend on n-step targets drawn from it."""
 
+import math
 from typing import Any
 
 import jax
@@ -12,6 +13,8 @@ from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
 from jaxswarm.envs.sampling import sample_allowed
+from jaxswarm.learners import shards
+from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.learner import (
     MAX_ENVS,
     Learner,
@@ -28,6 +31,8 @@ from jaxswarm.networks import joint
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import option
 
+MAX_REPLAY_GROWTH = 8  # on an accelerator: every checkpoint holds the whole replay
+
 
 class Forecast(struct.PyTreeNode):
     """Each stream's first Q-value in the episode, and how it is turning out: [env, stream]."""
@@ -39,13 +44,14 @@ class Forecast(struct.PyTreeNode):
 
 class DQNState(LearnerState):
     target_params: Any
-    replay: Replay
-    forecast: Forecast
+    replay: Replay = shards.per_world()
+    forecast: Forecast = shards.per_world()
     since_sync: Array  # int32[]; gradient steps since the target network last moved
 
 
 class DQN(Learner):
     name = "dqn"
+    state_class = DQNState
 
     num_envs: int = option(64, "worlds stepped at once", checks.integer, 1, MAX_ENVS)
     rollout_steps: int = option(8, "steps per world per update", checks.integer, 1, 2**16)
@@ -98,9 +104,32 @@ class DQN(Learner):
             raise checks.InputError("an exponential epsilon_decay needs a final_epsilon above 0")
         super().check(env)
 
+    def needs(self, sizes: Sizes) -> list[Need]:
+        row = sizes.obs + 10 * sizes.num_streams
+        batch = self.batch_size * (2 * (row + sizes.features) + sizes.activations)
+        return [
+            *super().needs(sizes),
+            Need(
+                "replay", "lower --replay-size", self.replay_size // sizes.num_streams * row, True
+            ),
+            Need("batch", "lower --batch-size", batch),
+        ]
+
+    def widened(self, factor: int) -> dict[str, Any]:
+        """Precision stays: bfloat16 keeps three digits, too few to tell Q-values apart."""
+        return super().widened(factor) | {
+            "batch_size": self.batch_size * factor,
+            "learning_starts": self.learning_starts * factor,
+            "replay_size": self.replay_size * min(factor, MAX_REPLAY_GROWTH),
+        }
+
+    @property
+    def max_shards(self) -> int:
+        return math.gcd(self.num_envs, self.batch_size)
+
     def init(self, seed: Array, env: Env) -> DQNState:
         shared = self.shared_state(seed, env)
-        zeros = jnp.zeros((self.num_envs, env.num_streams))
+        zeros = jnp.zeros((self.own_envs, env.num_streams))
         return DQNState(
             **shared,
             target_params=shared["policy"].params,
@@ -178,7 +207,7 @@ class DQN(Learner):
             params, target_params, optimiser, since_sync, error = carry
             sample_key, dropout_key = jax.random.split(jax.random.fold_in(key, index))
             batch = state.replay.sample(
-                sample_key, self.batch_size, self.n_step, self.gamma(policy.env)
+                sample_key, self.batch_size // shards.count(), self.n_step, self.gamma(policy.env)
             )
             online, target = policy.replace(params=params), policy.replace(params=target_params)
             targets = jax.vmap(self.target, (None, None, 0))(online, target, batch)

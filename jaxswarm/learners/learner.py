@@ -12,6 +12,8 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import AutoReset, Worlds
 from jaxswarm.envs.contract import ENDS, Env, TimeStep
+from jaxswarm.learners import shards
+from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import Options, option, optional
@@ -30,18 +32,19 @@ class LearnerState(struct.PyTreeNode):
     num_updates: Array  # int32[]
     policy: NetworkPolicy  # Holds the task, as made: the curriculum is applied on use.
     optimiser: Any
-    worlds: Worlds
+    worlds: Worlds = shards.per_world()
 
     @property
     def key(self) -> Array:
         """The key of the next update."""
-        return jax.random.fold_in(jax.random.key(self.seed), self.num_updates + 1)
+        return shards.own(jax.random.fold_in(jax.random.key(self.seed), self.num_updates + 1))
 
 
 class Learner(Options):
     """A learner is its options, with pure methods. Counts of steps are calls of `env.step`."""
 
     name: ClassVar[str]
+    state_class: ClassVar[type[LearnerState]]
 
     total_steps: int = option(5_000_000, "steps to train for", checks.integer, 1, 1e15)
     num_envs: int = option(256, "worlds stepped at once", checks.integer, 1, MAX_ENVS)
@@ -71,11 +74,18 @@ class Learner(Options):
         cls, env: Env, options: Mapping[str, Any] | None = None, recipe: str = "default"
     ) -> Self:
         """The task's recipe, with `options` on top, checked."""
+        return cls.recipe(env, recipe).override(options or {}).checked(env)
+
+    @classmethod
+    def recipe(cls, env: Env, name: str) -> Self:
         recipes = env.recipes(cls.name)
-        chosen = recipes[checks.choice(f"{cls.name} recipe for {env.name}", recipe, recipes)]
-        learner = cls().override(chosen).override(options or {})
-        encoder = learner.network.encoder or next(iter(env.encoders))
-        learner = learner.override({"network": {"encoder": encoder}})
+        checks.choice(f"{cls.name} recipe for {env.name}", name, recipes)
+        return cls().override(recipes[name])
+
+    def checked(self, env: Env) -> Self:
+        """These options with their encoder named, once they have passed `check`."""
+        encoder = self.network.encoder or next(iter(env.encoders))
+        learner = self.override({"network": {"encoder": encoder}})
         learner.check(env)
         return learner
 
@@ -98,6 +108,32 @@ class Learner(Options):
         """Takes `steps_per_update` steps and learns from them."""
         raise NotImplementedError
 
+    def needs(self, sizes: Sizes) -> list[Need]:
+        """The memory of one run."""
+        # Weights, a gradient, Adam's two moments, and flat copies of these while it steps.
+        weights = Need("network", "narrow the network", 6 * sizes.weights, kept=True, copied=True)
+        worlds = self.num_envs * (sizes.state + sizes.obs)
+        stepping = 2 * worlds + self.num_envs * (sizes.features + sizes.activations // 2)
+        return [
+            weights,
+            Need("worlds", "lower --num-envs", worlds, kept=True),
+            Need("step of all worlds", "lower --num-envs", stepping),
+        ]
+
+    def widened(self, factor: int) -> dict[str, Any]:
+        """The options with which each update sees `factor` times the data, on an accelerator."""
+        return {"num_envs": self.num_envs * factor, "total_steps": self.total_steps * factor}
+
+    @property
+    def max_shards(self) -> int:
+        """The number of devices must divide this."""
+        return self.num_envs
+
+    @property
+    def own_envs(self) -> int:
+        """The worlds on this device."""
+        return self.num_envs // shards.count()
+
     @property
     def steps_per_update(self) -> int:
         return self.num_envs * self.rollout_steps
@@ -119,17 +155,18 @@ class Learner(Options):
         seed = jnp.asarray(seed, jnp.uint32)
         network_key, reset_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), 0))
         policy = NetworkPolicy.untrained(network_key, env, self.network)
+        simulator = AutoReset(env.at_progress(jnp.float32(0)), self.own_envs)
         return {
             "seed": seed,
             "num_updates": jnp.int32(0),
             "policy": policy,
             "optimiser": self._adam().init(policy.params),
-            "worlds": AutoReset(env.at_progress(jnp.float32(0)), self.num_envs).reset(reset_key),
+            "worlds": simulator.reset(shards.own(reset_key)),
         }
 
     def simulator(self, state: LearnerState) -> AutoReset:
         """The worlds' stepper, at the present stage of the curriculum."""
-        return AutoReset(state.policy.env.at_progress(self.progress(state)), self.num_envs)
+        return AutoReset(state.policy.env.at_progress(self.progress(state)), self.own_envs)
 
     def learning_reward(self, env: Env, potential_before: Array, ts: TimeStep) -> Array:
         """float32[..., stream]: the weighted terms, with shaping by this learner's γ."""
@@ -140,8 +177,8 @@ class Learner(Options):
         return reward.mean(-1, keepdims=True) if env.centralised else reward
 
     def descend(self, params: Any, optimiser: Any, gradient: Any, rate: Array) -> tuple[Any, Any]:
-        """One step of Adam."""
-        direction, optimiser = self._adam().update(gradient, optimiser, params)
+        """One step of Adam, along the mean of all devices' gradients."""
+        direction, optimiser = self._adam().update(shards.mean(gradient), optimiser, params)
         return jax.tree.map(lambda param, step: param - rate * step, params, direction), optimiser
 
     def _adam(self) -> optax.GradientTransformation:

@@ -12,7 +12,9 @@ from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds, replace_where, select
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, Features
 from jaxswarm.envs.sampling import mask_scores, sample
+from jaxswarm.learners import shards
 from jaxswarm.learners.categorical import log_prob_and_entropy
+from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.learner import (
     Learner,
     LearnerState,
@@ -33,7 +35,7 @@ MAX_FEATURE_BYTES = 2**27
 
 
 class PPOState(LearnerState):
-    memory: Array  # float32[env, row, gru_width]
+    memory: Array = shards.per_world()  # float32[env, row, gru_width]
     reward_scale: RewardScale
 
 
@@ -70,6 +72,7 @@ class Batch(struct.PyTreeNode):
 
 class PPO(Learner):
     name = "ppo"
+    state_class = PPOState
 
     num_epochs: int = option(2, "passes over each rollout", checks.integer, 1, 1000)
     num_minibatches: int = option(8, "per pass", checks.integer, 1, 2**16)
@@ -98,13 +101,28 @@ class PPO(Learner):
             raise checks.InputError("num_minibatches is above num_envs × rollout_steps")
         super().check(env)
 
+    def needs(self, sizes: Sizes) -> list[Need]:
+        steps = self.steps_per_update
+        keeps_features = steps * sizes.features <= MAX_FEATURE_BYTES
+        step = (sizes.features if keeps_features else sizes.obs) + sizes.records
+        count = self._minibatches_in(steps if self.minibatch_by == "step" else self.num_envs)
+        minibatch = steps // count * (step + sizes.features + sizes.activations)
+        return [
+            *super().needs(sizes),
+            Need("rollout", "lower --num-envs or --rollout-steps", steps * step),
+            Need("minibatch", "raise --num-minibatches, or lower --num-envs", minibatch),
+        ]
+
+    def widened(self, factor: int) -> dict[str, Any]:
+        return super().widened(factor) | {"network": {"precision": "auto"}}
+
     def init(self, seed: Array, env: Env) -> PPOState:
         shared = self.shared_state(seed, env)
         memory = shared["policy"].init()
         return PPOState(
             **shared,
-            memory=jnp.broadcast_to(memory, (self.num_envs, *memory.shape)),
-            reward_scale=RewardScale.init(self.num_envs, env.num_streams),
+            memory=jnp.broadcast_to(memory, (self.own_envs, *memory.shape)),
+            reward_scale=RewardScale.init(self.own_envs, env.num_streams),
         )
 
     def update(self, state: PPOState) -> tuple[PPOState, Stats]:
@@ -177,10 +195,9 @@ class PPO(Learner):
         progress = self.progress(state)
         rate = linear(self.learning_rate, self.final_learning_rate, progress)
         if self.minibatch_by == "step":
-            batch = jax.tree.map(lambda x: x.reshape(1, self.steps_per_update, *x.shape[2:]), batch)
+            batch = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[None], batch)
         size = batch.advantage.shape[1]
-        # The nearest count that divides the batch, so that any `num_envs` loses no data.
-        count = max(n for n in range(1, min(size, self.num_minibatches) + 1) if size % n == 0)
+        count = self._minibatches_in(size)
         order = jnp.arange(size)  # Worlds are independent, so one pass needs no shuffle.
         if self.num_epochs > 1 or self.minibatch_by == "step":
             order = jax.random.permutation(key, jnp.tile(order, (self.num_epochs, 1)), 1, True)
@@ -221,6 +238,10 @@ class PPO(Learner):
         }
         bonus = linear(self.entropy_weight, self.final_entropy_weight, progress) * report["entropy"]
         return report["policy_loss"] + self.value_weight * report["value_loss"] - bonus, report
+
+    def _minibatches_in(self, size: int) -> int:
+        """The nearest count that divides the batch, so that any `num_envs` loses no data."""
+        return max(n for n in range(1, min(size, self.num_minibatches) + 1) if size % n == 0)
 
 
 def advantages(rollout: Rollout, last_value: Array, gamma: Array, gae_lambda: float) -> Array:

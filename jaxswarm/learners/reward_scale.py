@@ -5,11 +5,12 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxswarm.learners.learner import masked_mean
+from jaxswarm.learners import shards
+from jaxswarm.learners.learner import stat
 
 
 class RewardScale(struct.PyTreeNode):
-    returns: Array  # float32[env, stream]; discounted, of the episodes in play
+    returns: Array = shards.per_world()  # float32[env, stream]; discounted, of episodes in play
     count: Array  # float32[]
     mean: Array  # float32[]
     variance: Array  # float32[]
@@ -31,8 +32,10 @@ class RewardScale(struct.PyTreeNode):
             return total * inputs[1], total
 
         returns, totals = jax.lax.scan(step, self.returns, (reward, discount))
-        count = self.count + valid.sum()
-        share, mean = valid.sum() / count, masked_mean(totals, valid)
-        spread = masked_mean((totals - mean) ** 2, valid) + (1 - share) * (mean - self.mean) ** 2
+        total, number = shards.total(stat(totals, valid))
+        count, mean = self.count + number, total / jnp.maximum(number, 1)
+        squares, _ = shards.total(stat((totals - mean) ** 2, valid))
+        share = number / count
+        spread = squares / jnp.maximum(number, 1) + (1 - share) * (mean - self.mean) ** 2
         variance = self.variance + share * (spread - self.variance)
         return RewardScale(returns, count, self.mean + share * (mean - self.mean), variance)

@@ -1,49 +1,131 @@
-"""The compiled part of a run: several seeds, several updates, no word with the host."""
+"""The compiled part of training: several runs, devices and updates, and no word with the host.
+
+Runs may differ in their seed and in the learner's leaves, each of which is one number for all
+or an array, [run]. States are [run, ...], with their worlds shared out over the devices.
+"""
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as Spec
 
 from jaxswarm.envs.contract import Env
+from jaxswarm.learners import shards
 from jaxswarm.learners.learner import Learner, Stats
+from jaxswarm.runs import devices
+
+# JAX 0.10's newer code generator compiles these programs more slowly, and they run no faster.
+CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 
 
-@jax.jit
-def init_seeds(learner: Learner, env: Env, seeds: Array) -> Any:
-    """The learner's states, [seed, ...]."""
-    return _each_seed(lambda seed: learner.init(seed, env), seeds)
+def init_seeds(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
+    """The states before the first update, from uint32[run]."""
+    return programs(learner)[0](learner, _on_host(env), seeds)
 
 
-@functools.partial(jax.jit, donate_argnames="states")
-def advance(learner: Learner, states: Any, num_updates: Array) -> tuple[Any, Stats, Array]:
-    """Runs `num_updates` updates on each seed's state.
+def advance(learner: Learner, states: Any, num_updates: np.int32) -> tuple[Any, Stats, Array]:
+    """Runs `num_updates` updates on each of `states`, which it uses up.
 
-    Returns the states, their summed statistics, and bool[seed]: whether all is still finite.
+    Returns the states, their summed statistics, and bool[run]: whether all is still finite.
     The count is traced, so chunks of any length share one compilation and one result.
     """
+    return programs(learner)[1](learner, states, num_updates)
+
+
+def start(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
+    """`init_seeds`, which compiles while `advance` is being traced and compiled."""
+    like = shapes(learner, env, seeds)
+    with ThreadPoolExecutor(1) as pool:
+        compiled = pool.submit(programs(learner)[0].lower(learner, _on_host(env), seeds).compile)
+        programs(learner)[1].lower(learner, like, np.int32(0)).compile()
+    return compiled.result()(learner, _on_host(env), seeds)
+
+
+def shapes(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
+    """What `init_seeds` would return, with each leaf's sharding. Compiles nothing."""
+    return programs(learner)[0].eval_shape(learner, _on_host(env), seeds)
+
+
+def place(states: Any, like: Any) -> Any:
+    """Host arrays on the devices that `shapes` gave. Each device gets its share and no more."""
+
+    def put(array: np.ndarray, shape: jax.ShapeDtypeStruct) -> Array:
+        return jax.make_array_from_callback(array.shape, shape.sharding, array.__getitem__)
+
+    return jax.tree.map(put, states, like)
+
+
+def programs(learner: Learner) -> tuple[Any, Any]:
+    """The jitted functions behind `init_seeds` and `advance`."""
+    return _programs(learner.state_class, devices.mesh(learner), devices.on_accelerator())
+
+
+@functools.cache
+def _programs(state_class: type, mesh: Mesh, accelerator: bool) -> tuple[Any, Any]:
+    each_run = functools.partial(_each_run, side_by_side=accelerator)
+    whole, split = Spec(), shards.layout(state_class, Spec(None, shards.AXIS), Spec())
+
+    def program(function: Any, inputs: Any, outputs: Any, **options: Any) -> Any:
+        # The check of what varies between devices would need a word from every task's loops.
+        sharded = jax.shard_map(
+            function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False
+        )
+        places = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (inputs, outputs))
+        return jax.jit(sharded, in_shardings=places[0], out_shardings=places[1], **options)
+
+    def init(learner: Learner, env: Env, seeds: Array) -> Any:
+        return each_run(lambda learner, seed: learner.init(seed, env), learner, seeds)
+
+    def update(learner: Learner, states: Any, num_updates: Array) -> Any:
+        return each_run(functools.partial(_updates, num_updates), learner, states)
+
+    options = {} if accelerator else CPU_OPTIONS
+    return (
+        program(init, (whole, whole, whole), split, compiler_options=options),
+        program(
+            update,
+            (whole, split, whole),
+            (split, whole, whole),
+            donate_argnums=1,
+            compiler_options=options,
+        ),
+    )
+
+
+def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, Stats, Array]:
     update = jax.jit(learner.update)  # So that it is traced once for both uses below.
 
-    def run(state: Any) -> tuple[Any, Stats, Array]:
-        def step(_: Array, carry: tuple[Any, Stats]) -> tuple[Any, Stats]:
-            state, stats = update(carry[0])
-            return state, jax.tree.map(jnp.add, carry[1], stats)
+    def step(_: Array, carry: tuple[Any, Stats]) -> tuple[Any, Stats]:
+        state, stats = update(carry[0])
+        return state, jax.tree.map(jnp.add, carry[1], stats)
 
-        zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
-        state, stats = jax.lax.fori_loop(0, num_updates, step, (state, zeros))
-        leaves = jax.tree.leaves((state.policy.params, state.optimiser, stats))
-        return state, stats, jnp.array([jnp.isfinite(leaf).all() for leaf in leaves]).all()
-
-    return _each_seed(run, states)
+    zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
+    state, stats = jax.lax.fori_loop(0, count, step, (state, zeros))
+    stats = shards.total(stats)
+    leaves = jax.tree.leaves((state.policy.params, state.optimiser, stats))
+    return state, stats, jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in leaves])).all()
 
 
-def _each_seed(function: Callable[[Any], Any], inputs: Any) -> Any:
+def _each_run(
+    function: Callable[[Learner, Any], Any], learner: Learner, inputs: Any, side_by_side: bool
+) -> Any:
     """Side by side on an accelerator; in turn on a CPU, where batched products are slower."""
-    if len(jax.tree.leaves(inputs)[0]) == 1:
-        return jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], inputs)))
-    if jax.default_backend() == "cpu":
-        return jax.lax.map(function, inputs)
-    return jax.vmap(function)(inputs)
+    count = len(jax.tree.leaves(inputs)[0])
+    runs = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, count), learner), inputs
+    if count == 1:
+        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], runs)))
+    if side_by_side:
+        return jax.vmap(function)(*runs)
+    return jax.lax.map(lambda run: function(*run), runs)
+
+
+def _on_host(env: Env) -> Env:
+    """So that every process can hand its own copy to a program on all devices."""
+    return jax.device_get(env)

@@ -1,7 +1,6 @@
 """Everything that decides a run, resolved and checked."""
 
 import dataclasses
-import importlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +8,13 @@ from jaxswarm import checks
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import make
 from jaxswarm.evaluation.episodes import MAX_EPISODES
+from jaxswarm.learners.dqn import DQN
 from jaxswarm.learners.learner import Learner
+from jaxswarm.learners.ppo import PPO
 from jaxswarm.options import Options, option
+from jaxswarm.runs import devices
 
-LEARNERS = ("ppo", "dqn")
+LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "dqn": DQN}
 MAX_SEED = 2**31 - 1
 
 
@@ -34,15 +36,21 @@ class RunConfig:
 
     @classmethod
     def resolve(
-        cls, learner: str, env: Env, recipe: str, options: Mapping[str, Any]
+        cls, learner: str, env: Env, recipe: str, options: Mapping[str, Any], num_variants: int = 1
     ) -> "RunConfig":
-        """The task's recipe under `options`, which may be the learner's and the run's."""
+        """The task's recipe under `options`, which may be the learner's and the run's.
+
+        `num_variants` such runs are to share the devices.
+        """
         kind = learner_class(learner)
         own = [field.name for field in dataclasses.fields(RunOptions)]
         checks.known_keys("option", options, own + [f.name for f in dataclasses.fields(kind)])
         run = RunOptions().override({key: options[key] for key in options if key in own})
         rest = {key: options[key] for key in options if key not in own}
-        return cls(env, kind.for_task(env, rest, recipe), run)
+        chosen = kind.recipe(env, recipe)
+        if recipe != "default":  # The others, such as a published one, are meant as they stand.
+            return cls(env, chosen.override(rest).checked(env), run)
+        return cls(env, devices.fitted(chosen, rest, env, run.num_seeds * num_variants), run)
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "RunConfig":
@@ -78,8 +86,4 @@ def _own_class(env: Env) -> str | None:
 
 
 def learner_class(name: str) -> type[Learner]:
-    """Imported on demand, so that only PPO pays for loading distrax."""
-    module = importlib.import_module(
-        f"jaxswarm.learners.{checks.choice('learner', name, LEARNERS)}"
-    )
-    return getattr(module, name.upper())
+    return LEARNERS[checks.choice("learner", name, LEARNERS)]

@@ -24,13 +24,25 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
     """A file that replaces `path` only once it is complete and on the disk."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with writing(path), partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # A read-only disk refuses even this.
+            partial.unlink()
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file in the error of a disk that is full or read-only."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(f"cannot write {path}: {error.strerror}") from error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -45,7 +57,11 @@ def stamped(document: Mapping[str, Any]) -> str:
 
 def unstamped(path: Path, text: str | bytes) -> dict[str, Any]:
     """The document that `stamped` wrote. Call it inside `reading`."""
-    document = json.loads(text)
+    return current(path, json.loads(text))
+
+
+def current(path: Path, document: dict[str, Any]) -> dict[str, Any]:
+    """`document` without its format version, which must be one that this release reads."""
     if (version := document.pop("format_version")) != FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}; this release reads {FORMAT_VERSION}. "
@@ -69,6 +85,7 @@ def reading(path: Path) -> Iterator[None]:
         TypeError,
         AttributeError,
         EOFError,
+        NotImplementedError,  # zipfile's word for a damaged flag
         zipfile.BadZipFile,
     ) as error:
         raise InputError(f"{path} is damaged or is not a jaxswarm file ({error!r})") from error
@@ -83,9 +100,19 @@ def save_tree(path: Path, header: Mapping[str, Any], tree: Any) -> None:
 
 def load_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and the named leaves that `save_tree` wrote."""
+    with _archive(path) as (header, archive):
+        return header, {name: archive[name] for name in archive if name != HEADER}
+
+
+def load_header(path: Path) -> dict[str, Any]:
+    with _archive(path) as (header, _):
+        return header
+
+
+@contextlib.contextmanager
+def _archive(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
     with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        arrays = dict(archive)
-        return unstamped(path, arrays.pop(HEADER).item()), arrays
+        yield unstamped(path, archive[HEADER].item()), archive
 
 
 def fill(like: Tree, arrays: Mapping[str, np.ndarray], problem: str) -> Tree:
@@ -95,7 +122,7 @@ def fill(like: Tree, arrays: Mapping[str, np.ndarray], problem: str) -> Tree:
         saved, needed = (_describe(leaves.get(name)) for leaves in (arrays, wanted))
         if saved != needed:
             raise InputError(f"{problem}: {name} is {saved} in the file, but must be {needed}")
-    return jax.tree.unflatten(jax.tree.structure(like), jax.device_put([arrays[n] for n in wanted]))
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
 
 
 def _named(tree: Any) -> dict[str, Any]:

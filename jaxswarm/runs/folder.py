@@ -14,9 +14,9 @@ import jax
 
 from jaxswarm.checks import InputError
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import files
+from jaxswarm.runs import files, hosts
 from jaxswarm.runs.config import RunConfig
-from jaxswarm.runs.policies import POLICY_FILE, save_policy
+from jaxswarm.runs.policies import POLICY_FILE, final_policies, save_policy
 
 CONFIG_FILE = "config.json"
 PACKAGES = ("jaxswarm", "jax", "jaxlib", "flax", "optax", "distrax", "numpy")
@@ -30,17 +30,13 @@ class RunFolder:
     @classmethod
     def create(cls, path: Path | None, config: RunConfig) -> "RunFolder":
         """Starts a folder at `path`, which must be new or empty, or under `runs/`."""
-        path = path or _claim_new_path(config)
-        path.mkdir(parents=True, exist_ok=True)
-        if any(path.iterdir()):
-            raise InputError(
-                f"{path} is not empty, and a run never overwrites. "
-                f"Choose another --out, or go on with --resume {path}"
-            )
+        path = claim(path, f"{config.env.name}-{config.learner.name}")
         folder = cls(path, config)
-        folder.checkpoint.parent.mkdir()  # Fails if another run has just taken the folder.
-        files.write_text(path / CONFIG_FILE, files.stamped(config.to_document()))
-        files.write_text(path / "versions.json", files.stamped(versions()))
+        if hosts.leads():
+            with files.writing(path):
+                folder.checkpoint.parent.mkdir()  # Fails if another run has just taken the folder.
+            files.write_text(path / CONFIG_FILE, files.stamped(config.to_document()))
+            files.write_text(path / "versions.json", files.stamped(versions()))
         return folder
 
     @classmethod
@@ -52,26 +48,37 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps a second process out. The system frees the lock however this one ends."""
-        try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
-        except filelock.Timeout:
-            raise InputError(f"another process is training in {self.path}") from None
+        if not hosts.leads():
+            yield
+            return
+        with files.writing(self.path):
+            try:
+                lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
+            except filelock.Timeout:
+                raise InputError(f"another process is training in {self.path}") from None
         with lock:
             yield
 
     @property
     def finished(self) -> bool:
-        return any(self.path.glob(POLICY_FILE)) or any(self.path.glob(f"seed_*/{POLICY_FILE}"))
+        return bool(final_policies(self.path))
+
+    @property
+    def saved_seconds(self) -> float | None:
+        """The time spent up to the checkpoint, if there is one."""
+        if not self.checkpoint.exists():
+            return None
+        with files.reading(self.checkpoint):
+            return float(files.load_header(self.checkpoint)["seconds"])
 
     def save_checkpoint(self, states: Any, seconds: float) -> None:
         self.checkpoint.parent.mkdir(exist_ok=True)
         files.save_tree(self.checkpoint, {"seconds": seconds}, states)
 
-    def load_checkpoint(self, like: Any) -> tuple[Any, float]:
-        """The learner's states, and the seconds spent on them so far."""
-        header, arrays = files.load_arrays(self.checkpoint)
+    def load_checkpoint(self, like: Any) -> Any:
+        """The learner's states, [seed, ...], on the host."""
         problem = f"{self.checkpoint} does not fit {CONFIG_FILE}"
-        return files.fill(like, arrays, problem), header["seconds"]
+        return files.fill(like, files.load_arrays(self.checkpoint)[1], problem)
 
     def save_policy(self, seed: int, steps: int, policy: NetworkPolicy, final: bool) -> None:
         """The final policy, or one from along the way, which goes with the checkpoints."""
@@ -91,8 +98,24 @@ def versions() -> dict[str, Any]:
     return found | {"devices": [device.device_kind for device in jax.devices()]}
 
 
-def _claim_new_path(config: RunConfig) -> Path:
-    stem = f"{config.env.name}-{config.learner.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+def claim(path: Path | None, name: str) -> Path:
+    """An empty folder: `path`, or a new one under `runs/` that starts with `name`."""
+    if path is None and hosts.several():
+        raise InputError("a job of several processes needs --out, on storage that all can read")
+    if path and not hosts.leads():
+        return path
+    with files.writing(path or Path("runs")):
+        path = path or _new_path(f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+        path.mkdir(parents=True, exist_ok=True)
+    if any(path.iterdir()):
+        raise InputError(
+            f"{path} is not empty, and a run never overwrites. "
+            f"Choose another --out, or go on with --resume {path}"
+        )
+    return path
+
+
+def _new_path(stem: str) -> Path:
     for attempt in itertools.count(1):
         path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
         with contextlib.suppress(FileExistsError):

@@ -1,10 +1,13 @@
 """A run's curves, as JSON Lines and for TensorBoard."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.proto.summary_pb2 import Summary
 
 from jaxswarm.runs import files
 
@@ -15,7 +18,7 @@ LOG_FILES = {"train": "metrics.jsonl", "evaluation": "evaluations.jsonl"}
 class Logs:
     """Opening drops whatever was logged after `steps`, as a resumed run will log it again.
 
-    It writes TensorBoard's files anew from the rest, since a crash loses what they buffer.
+    It writes TensorBoard's files anew from the rest.
     """
 
     def __init__(self, folder: Path, seeds: range, steps: int) -> None:
@@ -23,7 +26,7 @@ class Logs:
         kept = {kind: [r for r in read(folder, kind) if r["steps"] <= steps] for kind in LOG_FILES}
         for events in folder.glob("tensorboard/seed_*/events.out.tfevents.*"):
             events.unlink()
-        self.boards = {s: SummaryWriter(str(folder / "tensorboard" / f"seed_{s}")) for s in seeds}
+        self.boards = {s: _Board(folder / "tensorboard" / f"seed_{s}") for s in seeds}
         for kind, records in kept.items():
             files.write_text(folder / LOG_FILES[kind], "".join(map(_line, records)))
             for record in records:
@@ -31,20 +34,36 @@ class Logs:
 
     def write(self, kind: str, seed: int, steps: int, seconds: float, values: Record) -> None:
         record: Record = {"seed": seed, "steps": steps, "seconds": round(seconds, 2), **values}
-        with (self.folder / LOG_FILES[kind]).open("a", encoding="utf-8") as file:
+        path = self.folder / LOG_FILES[kind]
+        with files.writing(path), path.open("a", encoding="utf-8") as file:
             file.write(_line(record))
         self._show(kind, **record)
 
     def _show(self, kind: str, /, seed: int, steps: int, **values: float | None) -> None:
-        for name, value in values.items():
-            if value is not None:
-                self.boards[seed].add_scalar(
-                    name if "/" in name else f"{kind}/{name}", value, steps
-                )
+        named = {name if "/" in name else f"{kind}/{name}": x for name, x in values.items()}
+        self.boards[seed].add(steps, {name: x for name, x in named.items() if x is not None})
 
     def close(self) -> None:
         for board in self.boards.values():
-            board.close()
+            with files.writing(board.folder):
+                board.writer.close()
+
+
+class _Board:
+    """One seed's TensorBoard file, written at once: a thread could not report a full disk."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with files.writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            self.writer = EventsWriter(str(folder.absolute() / "events"))
+
+    def add(self, steps: int, values: dict[str, float]) -> None:
+        scalars = [Summary.Value(tag=name, simple_value=x) for name, x in values.items()]
+        event = Event(wall_time=time.time(), step=steps, summary=Summary(value=scalars))
+        with files.writing(self.folder):
+            self.writer.write_event(event)
+            self.writer.flush()
 
 
 def read(folder: Path, kind: str) -> list[Record]:

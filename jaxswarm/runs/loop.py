@@ -3,10 +3,8 @@
 import contextlib
 import dataclasses
 import os
-import signal
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,35 +12,28 @@ import jax
 import numpy as np
 
 from jaxswarm.checks import InputError
-from jaxswarm.envs.contract import Env, Policy
-from jaxswarm.evaluation.episodes import evaluate, final_key, periodic_key
-from jaxswarm.evaluation.intervals import over_seeds, summarise
+from jaxswarm.envs.contract import Env
+from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.report import Report
 from jaxswarm.learners.learner import Stats
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import chunk, curves, files
+from jaxswarm.runs import chunk, devices, files, hosts, scores, signals
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RunFolder
-from jaxswarm.runs.logs import Logs
 from jaxswarm.runs.progress import ProgressBar
+from jaxswarm.runs.records import Recorder, mean, rows
 
 NUM_LOG_POINTS = 100
 CHUNK_SECONDS = 2.0  # A chunk is cut to about this long, so that a signal is soon answered.
 
-
-class Stopped(KeyboardInterrupt):
-    """A signal stopped the run, after a checkpoint."""
-
-    def __init__(self, message: str, signal_number: int) -> None:
-        super().__init__(message)
-        self.signal_number = signal_number
+Outcome = list[NetworkPolicy] | FloatingPointError  # A policy for each seed, or why not.
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
     folder: Path
     policies: list[NetworkPolicy]  # one for each seed
-    report: Report | None  # None if the run was asked for no final episodes
+    report: Report | None  # None without final episodes, and on all of a job's hosts but the first
 
 
 def train(
@@ -54,7 +45,7 @@ def train(
 ) -> Run:
     """Trains on a task. `options` are those of the command line, with groups as dictionaries."""
     config = RunConfig.resolve(learner, env, recipe, options)
-    return complete(RunFolder.create(None if out is None else Path(out), config))
+    return complete(begin(None if out is None else Path(out), config))
 
 
 def resume(folder: str | os.PathLike[str]) -> Run:
@@ -62,34 +53,73 @@ def resume(folder: str | os.PathLike[str]) -> Run:
     return complete(RunFolder.open(Path(folder)))
 
 
+def begin(out: Path | None, config: RunConfig) -> RunFolder:
+    """The folder of a new run, once it is known to fit."""
+    devices.check_memory(config.learner, config.env, config.run.num_seeds)
+    return RunFolder.create(out, config)
+
+
 def complete(folder: RunFolder) -> Run:
     """Does whatever is left of a folder's run."""
+    config, report = folder.config, None
     with folder.locked():
-        policies = _Training(folder).finish()
-        curves.draw(folder.path, folder.config.env)
-        report = _final_report(folder.config, policies) if folder.config.run.episodes else None
-        if report:
+        (outcome,) = train_together([folder], folder.path)
+        if isinstance(outcome, FloatingPointError):
+            raise outcome
+        if config.run.episodes and hosts.leads():
+            key = final_key(config.run.seed)
+            results = scores.of_seeds(config, config.learner.name, outcome, key)
+            results |= scores.of_baselines(config, key)
+            report = Report(config.env, config.run.episodes, config.run.seed, results)
             files.write_text(folder.path / "results.json", report.to_json())
-    return Run(folder.path, policies, report)
+    return Run(folder.path, outcome, report)
+
+
+def train_together(folders: Sequence[RunFolder], resume_from: Path) -> list[Outcome]:
+    """Trains folders in one compiled program. They may differ only in their learner's leaves,
+    and must have been saved at the same moment, if ever. The caller holds their locks."""
+    outcomes = _Training(folders).finish(resume_from)
+    if hosts.leads():
+        from jaxswarm.runs import curves  # Only now: matplotlib would hold up the first update.
+
+        for folder in folders:
+            curves.draw(folder.path, folder.config.env)
+    return outcomes
 
 
 class _Training:
-    """A run under way: the learner's states, [seed, ...], and the host's count of their updates."""
+    """Runs under way: their states, [folder × seed, ...], and the host's count of their updates."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.config, self.learner = folder, folder.config, folder.config.learner
-        self.began = time.monotonic()
-        inputs = self.learner, self.config.env, np.array(self.config.seeds, np.uint32)
-        if folder.checkpoint.exists():
-            self.states, seconds = folder.load_checkpoint(jax.eval_shape(chunk.init_seeds, *inputs))
-            self.began -= seconds
-        elif folder.finished:
-            raise InputError(f"{folder.path} is finished, and has no checkpoint left to resume")
-        else:
-            self.states = chunk.init_seeds(*inputs)
+    def __init__(self, folders: Sequence[RunFolder]) -> None:
+        self.folders, self.config = folders, folders[0].config
+        self.began, seconds = time.monotonic(), folders[0].saved_seconds
+        self.began -= seconds or 0
+        hosts.check_same(
+            repr([seconds, *(folder.config.to_document() for folder in folders)]),
+            "the job's processes differ in their options, or do not see the same run folder",
+        )
+        if seconds is None and folders[0].finished:
+            raise InputError(f"{folders[0].path} is finished, and has no checkpoint left to resume")
+        num_seeds = self.config.run.num_seeds
+        self.learner = jax.tree.map(
+            lambda *values: np.repeat(np.array(values, np.float32), num_seeds),
+            *(folder.config.learner for folder in folders),
+        )
+        seeds = np.tile(np.array(self.config.seeds, np.uint32), len(folders))
+        inputs = self.learner, self.config.env, seeds
+        self.states = chunk.start(*inputs) if seconds is None else self._load(*inputs)
         self.updates = int(np.asarray(self.states.num_updates)[0])
         self.saved_at, self.saved_steps = time.monotonic(), self.steps
         self.unlogged: list[Stats] = []
+        self.failures: dict[int, FloatingPointError] = {}  # by the folder's place
+        self.recorders: dict[int, Recorder] = {}  # of those still sound, on the leading host
+
+    def _load(self, *inputs: Any) -> Any:
+        devices.check_memory(self.config.learner, self.config.env, len(inputs[-1]))
+        like, count = chunk.shapes(*inputs), self.config.run.num_seeds
+        one = jax.tree.map(lambda x: jax.ShapeDtypeStruct((count, *x.shape[1:]), x.dtype), like)
+        saved = [folder.load_checkpoint(one) for folder in self.folders]
+        return chunk.place(jax.tree.map(lambda *parts: np.concatenate(parts), *saved), like)
 
     @property
     def steps(self) -> int:
@@ -99,125 +129,84 @@ class _Training:
     def seconds(self) -> float:
         return time.monotonic() - self.began
 
-    def finish(self) -> list[NetworkPolicy]:
-        """Trains to the end, saves the final policies and returns them."""
-        config, total = self.config, self.learner.total_updates
-        evaluations = _milestones(total, config.run.num_evaluations)
+    def finish(self, resume_from: Path) -> list[Outcome]:
+        """Trains to the end, and saves the final policies."""
+        run, total = self.config.run, self.learner.total_updates
+        evaluations = _milestones(total, run.num_evaluations)
         log_points = _milestones(total, NUM_LOG_POINTS) | evaluations
-        total_steps, headline = (
-            total * self.learner.steps_per_update,
-            next(iter(config.env.metrics)),
-        )
-        with (
-            contextlib.closing(Logs(self.folder.path, config.seeds, self.steps)) as logs,
-            ProgressBar(self.steps, total_steps, headline) as bar,
-            _deferred_signals() as signals,
-        ):
-            count = 1
-            while self.updates < total:
+        headline = next(iter(self.config.env.metrics))
+        with contextlib.ExitStack() as stack:
+            for place, folder in enumerate(self.folders if hosts.leads() else ()):
+                self.recorders[place] = Recorder(folder, self.steps, stack)
+            total_steps = total * self.learner.steps_per_update
+            bar = stack.enter_context(ProgressBar(self.steps, total_steps, headline, hosts.leads()))
+            received, count = stack.enter_context(signals.deferred()), 1
+            while self.updates < total and len(self.failures) < len(self.folders):
                 goal = min(point for point in log_points if point > self.updates)
                 count = self._advance(min(count, goal - self.updates))
-                bar.update(self.steps, self._log(logs)[headline] if self.updates == goal else None)
+                bar.update(self.steps, self._log()[headline] if self.updates == goal else None)
                 if self.updates in evaluations:
-                    self._evaluate(logs)
-                due = time.monotonic() - self.saved_at >= config.run.checkpoint_seconds
-                if due or signals or self.updates == total:
-                    self.folder.save_checkpoint(self.states, self.seconds)
-                    self.saved_at, self.saved_steps = time.monotonic(), self.steps
-                if signals and self.saved_steps == self.steps:
-                    advice = f"go on with --resume {self.folder.path}"
-                    raise Stopped(f"stopped after {self.steps:,} steps; {advice}", signals[0])
-        return self._save_policies(final=True)
+                    for place, recorder in self.recorders.items():
+                        recorder.evaluate(self.steps, self.seconds, self._policies(place))
+                due = time.monotonic() - self.saved_at >= run.checkpoint_seconds
+                count, due, stop = hosts.highest([count, due, max(received, default=0)])
+                if due or stop or self.updates == total:
+                    self._save_checkpoints()
+                if stop:
+                    hosts.highest([0])  # No process may end the job before the checkpoint is whole.
+                    advice = f"go on with --resume {resume_from}"
+                    raise signals.Stopped(f"stopped after {self.steps:,} steps; {advice}", stop)
+        for place, recorder in self.recorders.items():
+            recorder.save_policies(self.steps, self._policies(place), final=True)
+        return [self.failures.get(n) or self._policies(n) for n in range(len(self.folders))]
 
     def _advance(self, count: int) -> int:
         """Runs a chunk of `count` updates. Returns how many the next one can afford."""
         began = time.monotonic()
         self.states, stats, finite = chunk.advance(self.learner, self.states, np.int32(count))
         self.updates += count
-        if not np.all(np.asarray(finite)):
-            kept = f"The checkpoint at {self.saved_steps:,} steps is kept. " * (
-                self.saved_steps > 0
-            )
-            raise FloatingPointError(
-                f"training reached a NaN or an infinity within {self.steps:,} steps (seed "
-                f"{self.config.seeds[np.argmin(np.asarray(finite))]}). {kept}"
-                "Try a lower learning rate or smaller rewards."
-            )
         self.unlogged.append(jax.device_get(stats))
+        for index in np.flatnonzero(~np.asarray(finite)).tolist():
+            place, seed = divmod(index, self.config.run.num_seeds)
+            self.recorders.pop(place, None)
+            self.failures.setdefault(place, self._failure(self.config.seeds[seed]))
         return max(1, int(count * CHUNK_SECONDS / max(time.monotonic() - began, 1e-3)))
 
-    def _log(self, logs: Logs) -> dict[str, float | None]:
+    def _failure(self, seed: int) -> FloatingPointError:
+        kept = f"The checkpoint at {self.saved_steps:,} steps is kept. " * (self.saved_steps > 0)
+        return FloatingPointError(
+            f"training reached a NaN or an infinity within {self.steps:,} steps (seed {seed}). "
+            f"{kept}Try a lower learning rate or smaller rewards."
+        )
+
+    def _log(self) -> dict[str, float | None]:
         """Logs each seed's statistics since the last time, and returns those of all together."""
         sums = {name: np.sum([s[name] for s in self.unlogged], 0) for name in self.unlogged[0]}
         self.unlogged.clear()
-        for index, seed in enumerate(self.config.seeds):
-            values = {name: _mean(*totals[index]) for name, totals in sums.items()}
-            logs.write("train", seed, self.steps, self.seconds, values)
-        return {name: _mean(*totals.sum(0)) for name, totals in sums.items()}
+        for place, recorder in self.recorders.items():
+            recorder.log(self.steps, self.seconds, self._own(place, sums))
+        return {name: mean(*np.nansum(totals, 0)) for name, totals in sums.items()}
 
-    def _evaluate(self, logs: Logs) -> None:
-        run = self.config.run
-        for seed, policy in zip(self.config.seeds, self._save_policies(final=False), strict=True):
-            episodes = evaluate(
-                self.config.env, policy, periodic_key(run.seed), run.evaluation_episodes
-            )
-            values = {
-                name: _mean(np.nansum(x), np.isfinite(x).sum()) for name, x in episodes.items()
-            }
-            logs.write("evaluation", seed, self.steps, self.seconds, values)
+    def _save_checkpoints(self) -> None:
+        states, seconds = hosts.gather(self.states), self.seconds
+        for place in self.recorders:
+            self.folders[place].save_checkpoint(self._own(place, states), seconds)
+        self.saved_at, self.saved_steps = time.monotonic(), self.steps
 
-    def _save_policies(self, final: bool) -> list[NetworkPolicy]:
-        params, policies = jax.device_get(self.states.policy.params), []
-        for index, seed in enumerate(self.config.seeds):
-            own = jax.device_put(jax.tree.map(lambda x, index=index: x[index].copy(), params))
-            policies.append(NetworkPolicy(self.config.env, own, self.learner.network))
-            self.folder.save_policy(seed, self.steps, policies[-1], final)
-        return policies
+    def _policies(self, place: int) -> list[NetworkPolicy]:
+        config, params = self.folders[place].config, jax.device_get(self.states.policy.params)
+        params = jax.tree.map(np.copy, self._own(place, params))  # The next chunk reuses these.
+        return [
+            NetworkPolicy(config.env, jax.device_put(rows(params, index)), config.learner.network)
+            for index in range(config.run.num_seeds)
+        ]
 
-
-def _final_report(config: RunConfig, policies: list[NetworkPolicy]) -> Report:
-    env, run, name = config.env, config.run, config.learner.name
-
-    def score(policy: Policy) -> Any:
-        return summarise(env, evaluate(env, policy, final_key(run.seed), run.episodes))
-
-    scores = [score(policy) for policy in policies]
-    if len(scores) == 1:
-        results = {name: scores[0]}
-    else:
-        results = {f"{name}, over {len(scores)} seeds": over_seeds(env, scores)}
-        results |= {f"{name}, seed {s}": each for s, each in zip(config.seeds, scores, strict=True)}
-    if run.baselines:
-        results |= {name: score(build(env)) for name, build in env.baselines.items()}
-    return Report(env, run.episodes, run.seed, results)
+    def _own(self, place: int, tree: Any) -> Any:
+        """A folder's part of host arrays, [seed, ...]."""
+        count = self.config.run.num_seeds
+        return rows(tree, slice(place * count, (place + 1) * count))
 
 
 def _milestones(total: int, count: int) -> set[int]:
     """Up to `count` numbers of updates, evenly spread and ending at `total`."""
     return {-(-total * index // count) for index in range(1, count + 1)}
-
-
-def _mean(total: float, count: float) -> float | None:
-    return float(total / count) if count else None
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collects a first Ctrl-C or SIGTERM for the loop to answer. A second acts at once."""
-    received: list[int] = []
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def note(number: int, frame: Any) -> None:
-        received.append(number)
-        restore()
-
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        restore()

@@ -1,12 +1,13 @@
 """Policies by name or from disk."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from jaxswarm import checks
+from jaxswarm import checks, pretrained
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.networks.config import NetworkConfig
@@ -15,15 +16,17 @@ from jaxswarm.options import nest
 from jaxswarm.planning import exact
 from jaxswarm.planning.guides import Guide, LearnedGuide
 from jaxswarm.planning.mcts import SearchOptions, TreeSearch
+from jaxswarm.planning.online import online_ppo
 from jaxswarm.runs import files
 
 POLICY_FILE = "policy.npz"
+PRETRAINED = "pretrained"
 # A trained network is a better judge than a rollout, and needs fewer simulations.
 HYBRID_DEFAULTS = SearchOptions(simulations=192, rollout_steps=0, depth=3, prior_visits=300.0)
 
 
 def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Policy:
-    """A baseline or a planner by its name, or a trained policy from its run folder or its file.
+    """The "pretrained" policy, a baseline or a planner by its name, or a run folder or its file.
 
     A planner takes `options`, as keywords or after its name: "mcts:simulations=512,depth=4".
     A folder with several seeds gives the first; name a `seed_N` folder inside it for another.
@@ -37,15 +40,14 @@ def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Pol
     if source in env.baselines:
         return env.baselines[name](env)
     if not Path(source).exists():
-        checks.choice(
-            f"{env.name} policy or folder", os.fspath(source), [*env.baselines, *PLANNERS]
-        )
+        names = [PRETRAINED, *env.baselines, *PLANNERS]
+        checks.choice(f"{env.name} policy or folder", os.fspath(source), names)
     return load_trained(source, env)[0]
 
 
 def load_trained(source: str | os.PathLike[str], env: Env) -> tuple[NetworkPolicy, dict[str, Any]]:
     """A trained policy, and the config of the run that made it."""
-    path = _policy_file(Path(source))
+    path = _policy_file(source, env)
     header, arrays = files.load_arrays(path)
     with files.reading(path):
         if "task" not in header:
@@ -62,12 +64,12 @@ def load_trained(source: str | os.PathLike[str], env: Env) -> tuple[NetworkPolic
     if config.central_critic:
         arrays = {name: array for name, array in arrays.items() if name.split("/")[0] in blank}
     problem = f"the network in {path} cannot serve {env.name} here (changed settings: {changed})"
-    return NetworkPolicy(env, files.fill(blank, arrays, problem), config), header
+    return NetworkPolicy(env, jax.device_put(files.fill(blank, arrays, problem)), config), header
 
 
 def changed_settings(source: str | os.PathLike[str], env: Env) -> list[str]:
     """The settings of `env` that differ from those that a policy was trained with."""
-    return _changes(files.load_arrays(_policy_file(Path(source)))[0], env)
+    return _changes(files.load_header(_policy_file(source, env)), env)
 
 
 def _changes(header: dict[str, Any], env: Env) -> list[str]:
@@ -80,14 +82,18 @@ def save_policy(path: Path, policy: NetworkPolicy, origin: dict[str, Any]) -> No
     files.save_tree(path, origin, policy.params)
 
 
-def _policy_file(path: Path) -> Path:
+def final_policies(folder: Path) -> list[Path]:
+    """The files of a finished run's policies, in the order of their seeds."""
+    found = [*folder.glob(POLICY_FILE), *folder.glob(f"seed_*/{POLICY_FILE}")]
+    return sorted(found, key=lambda file: (len(str(file)), file))  # seed_2 before seed_10
+
+
+def _policy_file(source: str | os.PathLike[str], env: Env) -> Path:
+    path = pretrained.file_for(env) if source == PRETRAINED else Path(source)
     if not path.is_dir():
         return path
-    # Shorter names first, so that seed_2 comes before seed_10.
-    found = sorted(path.glob(f"seed_*/{POLICY_FILE}"), key=lambda file: (len(str(file)), file))
-    for candidate in (path / POLICY_FILE, *found):
-        if candidate.exists():
-            return candidate
+    if found := final_policies(path):
+        return found[0]
     raise checks.InputError(
         f"{path} holds no {POLICY_FILE}. If its run was cut short, --resume it."
     )
@@ -119,10 +125,9 @@ def _search_options(defaults: SearchOptions, options: dict[str, Any]) -> SearchO
     return defaults.override(options)
 
 
-def _online_ppo(env: Env, options: dict[str, Any]) -> Policy:
-    from jaxswarm.planning import online  # Only now, since PPO loads distrax.
-
-    return online.online_ppo(env, options)
-
-
-PLANNERS = {"optimal": _optimal, "mcts": _mcts, "hybrid": _hybrid, "online_ppo": _online_ppo}
+PLANNERS: dict[str, Callable[[Env, dict[str, Any]], Policy]] = {
+    "optimal": _optimal,
+    "mcts": _mcts,
+    "hybrid": _hybrid,
+    "online_ppo": online_ppo,
+}

@@ -12,8 +12,8 @@ PLAIN_LINE_SECONDS = 10  # A log file gets a line this often, in place of a bar.
 class ProgressBar:
     """Shows the speed, the time left and the task's headline metric."""
 
-    def __init__(self, steps: int, total_steps: int, metric: str) -> None:
-        self.console = Console(stderr=True)
+    def __init__(self, steps: int, total_steps: int, metric: str, shown: bool) -> None:
+        self.console = Console(stderr=True, quiet=not shown)
         columns = (
             BarColumn(20),
             TaskProgressColumn(),

@@ -1,0 +1,36 @@
+"""The `jaxswarm` command. It offers every module command, even where a `train.py` hides them."""
+
+import argparse
+import importlib
+import sys
+
+# name -> (module, its leading arguments, what it does). Imported on use, so help needs no JAX.
+COMMANDS = {
+    "list": ("listing", (), "show the tasks, with their settings, recipes and policies"),
+    "ppo": ("training", ("ppo",), "train with PPO (python -m train.ppo)"),
+    "dqn": ("training", ("dqn",), "train with Dueling Double DQN (python -m train.dqn)"),
+    "run": ("evaluation", (), "score policies on the same episodes (python -m eval.run)"),
+    "sweep": ("sweep", (), "score policies over settings or checkpoints (python -m eval.sweep)"),
+    "watch": ("watch", (), "write an episode as a GIF or a player (python -m eval.watch)"),
+    "report": ("report", (), "compare runs' learning curves (python -m eval.report)"),
+    "reproduce": ("reproduce", (), "redo the published tables (python -m eval.reproduce)"),
+}
+# So that `jaxswarm train ppo` and `jaxswarm eval.run` work as well.
+PACKAGES = ("train", "eval")
+
+
+def main(argv: list[str] | None = None) -> None:
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    package, _, name = words[0].partition(".")
+    if package in PACKAGES:
+        words[:1] = [name] if name else []
+    parser = argparse.ArgumentParser(
+        "jaxswarm",
+        usage="jaxswarm COMMAND [OPTION ...]",
+        description="Multi-drone tasks and compiled learners. Each command has its own --help.",
+        epilog="commands:\n" + "\n".join(f"  {n:11}{entry[2]}" for n, entry in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below")
+    module, leading, _ = COMMANDS[parser.parse_args(words[:1]).command]
+    importlib.import_module(f"jaxswarm.commands.{module}").main(*leading, words[1:])

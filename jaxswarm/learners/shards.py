@@ -1,0 +1,46 @@
+"""How a learner's worlds are shared out over devices.
+
+A learner runs once on each device, under `jax.shard_map`, with its share of the worlds and a copy
+of all else. Called on its own, it is the only shard, and these functions change nothing.
+"""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import jax
+from flax import struct
+from jax import Array
+
+AXIS = "worlds"
+
+Tree = TypeVar("Tree")
+
+
+def per_world() -> Any:
+    """A field of a learner's state whose leaves start with the env axis."""
+    return struct.field(metadata={AXIS: True})
+
+
+def layout(kind: Any, split: Any, copied: Any) -> Any:
+    """A prefix tree for the state class `kind`: `split` at `per_world` fields, else `copied`."""
+    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    if not any(AXIS in field.metadata for field in fields):
+        return copied
+    return kind(*(split if AXIS in f.metadata else layout(f.type, split, copied) for f in fields))
+
+
+def count() -> int:
+    return jax.sharding.get_abstract_mesh().shape.get(AXIS, 1)
+
+
+def own(key: Array) -> Array:
+    """A key that differs between shards."""
+    return jax.random.fold_in(key, jax.lax.axis_index(AXIS)) if count() > 1 else key
+
+
+def total(tree: Tree) -> Tree:
+    return jax.lax.psum(tree, AXIS) if count() > 1 else tree
+
+
+def mean(tree: Tree) -> Tree:
+    return jax.lax.pmean(tree, AXIS) if count() > 1 else tree

@@ -1,0 +1,90 @@
+"""One job over several processes. With a single process, all of this costs nothing."""
+
+import os
+import sys
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxswarm import checks
+from jaxswarm.checks import InputError
+
+HEARTBEAT_SECONDS = 30  # A process that is silent for this long is lost, and ends the job.
+SHUTDOWN_SECONDS = 86_400  # The others wait while the first scores the final policy.
+SLURM_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID")
+
+
+def join(coordinator: str, num_processes: Any, process_id: Any) -> None:
+    """Joins a job whose first process listens at `coordinator`, HOST:PORT. Call it before JAX."""
+    host, _, port = coordinator.rpartition(":")
+    if not host:
+        raise InputError(f"coordinator must be HOST:PORT, not {coordinator!r}")
+    checks.integer("the coordinator's port", port, 1, 65_535)
+    count = checks.integer("num_processes", num_processes, 1, 65_536)
+    _initialise(
+        coordinator_address=coordinator,
+        num_processes=count,
+        process_id=checks.integer("process_id", process_id, 0, count - 1),
+        cluster_detection_method="deactivate",
+        # JAX would listen on every interface, even for a job on loopback.
+        coordinator_bind_address=coordinator if host in ("localhost", "127.0.0.1") else None,
+    )
+
+
+def join_slurm() -> None:
+    """Joins the job of the tasks that `srun` started."""
+    if missing := [name for name in (*SLURM_VARIABLES, "SLURM_LOCALID") if name not in os.environ]:
+        raise InputError(f"--slurm needs a task started by srun, but {missing[0]} is not set")
+    _initialise(cluster_detection_method="slurm")
+
+
+def _initialise(**settings: Any) -> None:
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    jax.distributed.initialize(
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        shutdown_timeout_seconds=SHUTDOWN_SECONDS,
+        **settings,
+    )
+
+
+def several() -> bool:
+    return jax.distributed.is_initialized() and jax.process_count() > 1
+
+
+def leads() -> bool:
+    """Whether this is the process that writes and prints."""
+    return not several() or jax.process_index() == 0
+
+
+def highest(numbers: Sequence[int]) -> list[int]:
+    """The largest of each number over all processes, so that they all decide alike."""
+    if not several():
+        return list(numbers)
+    return multihost_utils.process_allgather(np.array(numbers, np.int32)).max(0).tolist()
+
+
+def check_same(text: str, problem: str) -> None:
+    digest = zlib.crc32(text.encode()) >> 1
+    most, least = highest([digest, -digest])
+    if most != -least:
+        raise InputError(problem)
+
+
+def gather(tree: Any) -> Any:
+    """Whole host copies of arrays that lie on all the job's devices. Every process must call it."""
+    return (
+        multihost_utils.process_allgather(tree, tiled=True) if several() else jax.device_get(tree)
+    )
+
+
+def leave(status: int) -> None:
+    """Ends a process that failed. A normal exit would wait for the others, as they wait for it."""
+    if several():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

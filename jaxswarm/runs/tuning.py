@@ -1,0 +1,188 @@
+"""Sweeps over a learner's options: a run folder for each combination, and one ranked table."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+
+from jaxswarm import checks
+from jaxswarm.checks import InputError
+from jaxswarm.envs.contract import Env
+from jaxswarm.evaluation.episodes import periodic_key
+from jaxswarm.evaluation.report import Report
+from jaxswarm.options import flatten, merged, nest
+from jaxswarm.runs import devices, files, hosts, loop, scores
+from jaxswarm.runs.config import RunConfig
+from jaxswarm.runs.folder import RunFolder, claim
+
+SWEEP_FILE = "sweep.json"
+MAX_RUNS = 512  # combinations × seeds; each keeps a file open
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranking:
+    folder: Path
+    best: Path | None  # the first row's run folder; None as for `Run.report`
+    report: Report | None  # the combinations from best to worst, then the task's scripts
+    failures: dict[str, str]  # combinations that reached a NaN, and when
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Every combination of a sweep, checked."""
+
+    configs: dict[str, RunConfig]  # by a label such as "learning_rate=0.001 clip=0.1"
+    rank_by: str
+
+    @classmethod
+    def resolve(
+        cls,
+        learner: str,
+        env: Env,
+        recipe: str,
+        options: Mapping[str, Any],
+        over: Mapping[str, Any],
+        rank_by: str | None = None,
+    ) -> Self:
+        axes, fixed = _axes(over), dict(flatten(options))
+        if both := axes.keys() & fixed.keys():
+            raise InputError(f"{min(both)} is both set and swept")
+        base = RunConfig.resolve(learner, env, recipe, options)
+        if shared := axes.keys() & {"env", *dataclasses.asdict(base.run)}:
+            raise InputError(
+                f"a sweep is over the learner's options, not {min(shared)}. "
+                "For several seeds, add --num-seeds."
+            )
+        if not base.run.episodes:
+            raise InputError("a sweep needs episodes to rank by")
+        count = math.prod(map(len, axes.values()))
+        checks.integer("combinations × num_seeds", count * base.run.num_seeds, 1, MAX_RUNS)
+        configs = {}
+        for values in itertools.product(*axes.values()):
+            chosen = dict(zip(axes, values, strict=True))
+            own = merged(options, nest(chosen.items()))
+            config = RunConfig.resolve(learner, env, recipe, own, count)
+            clean = {name: value for name, value, _ in config.learner.describe()}
+            label = " ".join(f"{name}={clean.get(name, chosen[name])}" for name in axes)
+            if label in configs:
+                raise InputError(f"the sweep has {label} twice")
+            configs[label] = config
+        metric = checks.choice("metric", rank_by or next(iter(env.metrics)), env.metrics)
+        return cls(configs, metric)
+
+    def to_document(self) -> dict[str, Any]:
+        runs = {label: config.to_document() for label, config in self.configs.items()}
+        return {"runs": runs, "rank_by": self.rank_by}
+
+
+@dataclasses.dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+    members: dict[str, RunFolder]  # by label
+    rank_by: str
+
+    @classmethod
+    def create(cls, path: Path | None, plan: Plan) -> Self:
+        configs = list(plan.configs.values())
+        shapes = [jax.tree.structure(config.learner) for config in configs]
+        for shape, config in dict(zip(shapes, configs, strict=True)).items():
+            num_runs = shapes.count(shape) * config.run.num_seeds
+            devices.check_memory(config.learner, config.env, num_runs)
+        path = claim(path, f"{configs[0].env.name}-{configs[0].learner.name}-sweep")
+        members = {
+            label: RunFolder.create(path / f"run_{index}", config)
+            for index, (label, config) in enumerate(plan.configs.items())
+        }
+        if hosts.leads():
+            document = {"runs": list(members), "rank_by": plan.rank_by}
+            files.write_text(path / SWEEP_FILE, files.stamped(document))
+        return cls(path, members, plan.rank_by)
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        with files.reading(file := path / SWEEP_FILE):
+            document = files.unstamped(file, file.read_bytes())
+            labels = enumerate(document["runs"])
+            members = {label: RunFolder.open(path / f"run_{index}") for index, label in labels}
+            return cls(path, members, document["rank_by"])
+
+    @property
+    def plan(self) -> Plan:
+        return Plan({label: run.config for label, run in self.members.items()}, self.rank_by)
+
+
+def sweep(
+    env: Env,
+    over: Mapping[str, Any],
+    learner: str = "ppo",
+    recipe: str = "default",
+    out: str | os.PathLike[str] | None = None,
+    rank_by: str | None = None,
+    **options: Any,
+) -> Ranking:
+    """Trains every combination of `over`, such as {"learning_rate": [1e-3, 3e-3]}."""
+    plan = Plan.resolve(learner, env, recipe, options, over, rank_by)
+    return complete(SweepFolder.create(None if out is None else Path(out), plan))
+
+
+def complete(folder: SweepFolder) -> Ranking:
+    """Does whatever is left of a sweep. Combinations of one shape share one compiled program."""
+    outcomes: dict[str, loop.Outcome] = {}
+    with contextlib.ExitStack() as stack:
+        groups: dict[Hashable, list[str]] = {}
+        for label, run in folder.members.items():
+            stack.enter_context(run.locked())
+            together = jax.tree.structure(run.config.learner), run.saved_seconds, run.finished
+            groups.setdefault(together, []).append(label)
+        for labels in groups.values():
+            runs = [folder.members[label] for label in labels]
+            outcomes |= zip(labels, loop.train_together(runs, folder.path), strict=True)
+    failures = {label: str(x) for label, x in outcomes.items() if not isinstance(x, list)}
+    if len(failures) == len(outcomes):
+        raise FloatingPointError(f"in every combination, {failures.popitem()[1]}")
+    if not hosts.leads():
+        return Ranking(folder.path, None, None, failures)
+    trained = {label: x for label, x in outcomes.items() if isinstance(x, list)}
+    best, report = _ranked(folder, trained)
+    files.write_text(folder.path / "ranking.json", report.to_json())
+    return Ranking(folder.path, best, report, failures)
+
+
+def _ranked(folder: SweepFolder, trained: Mapping[str, Sequence[Any]]) -> tuple[Path, Report]:
+    config = next(iter(folder.members.values())).config
+    key = periodic_key(config.run.seed)  # Choosing is tuning: the final episodes stay unseen.
+    sign = 1 if config.env.metrics[folder.rank_by].lower_is_better else -1
+    rows = {
+        label: next(iter(scores.of_seeds(config, label, policies, key).values()))
+        for label, policies in trained.items()
+    }
+
+    def badness(label: str) -> float:
+        mean = rows[label][folder.rank_by].mean
+        return math.inf if mean is None else sign * mean
+
+    order = sorted(rows, key=badness)
+    results = {f"{folder.members[label].path.name}: {label}": rows[label] for label in order}
+    results |= scores.of_baselines(config, key)
+    report = Report(config.env, config.run.episodes, config.run.seed, results)
+    return folder.members[order[0]].path, report
+
+
+def _axes(over: Any) -> dict[str, list[Any]]:
+    """Each swept option's dotted name and values."""
+    if not isinstance(over, Mapping) or not over:
+        raise InputError("a sweep names options and their values: --sweep.learning-rate 1e-3 3e-3")
+    axes = {}
+    for name, values in flatten(over):
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise InputError(f"sweep.{name} needs a list of values, not {values!r}")
+        if name.startswith("env."):
+            raise InputError(f"a sweep ranks runs on one task, so it cannot vary {name}")
+        axes[name] = list(values)
+    return axes

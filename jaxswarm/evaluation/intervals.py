@@ -1,6 +1,7 @@
 """Means with 95% intervals."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -38,10 +39,17 @@ def bootstrap(values: np.ndarray) -> Estimate:
     n = len(values)
     if not 2 <= n <= MAX_BOOTSTRAP_SIZE:
         return student(values)
-    generator = np.random.default_rng(0)
-    means = [values[generator.integers(n, size=n)].mean() for _ in range(NUM_RESAMPLES)]
+    means = np.einsum("rn,n->r", _resamples(n), values) / n
     low, high = np.percentile(means, [2.5, 97.5]).tolist()
     return Estimate(float(values.mean()), low, high, n)
+
+
+@functools.lru_cache(maxsize=3)
+def _resamples(n: int) -> np.ndarray:
+    """uint8[resample, value]: how often each is drawn. Kept, since drawing is most of the cost."""
+    generator = np.random.default_rng(0)
+    draws = (generator.integers(n, size=n) for _ in range(NUM_RESAMPLES))
+    return np.stack([np.bincount(draw, minlength=n).astype(np.uint8) for draw in draws])
 
 
 def student(values: np.ndarray) -> Estimate:
@@ -55,12 +63,40 @@ def student(values: np.ndarray) -> Estimate:
     return Estimate(mean, mean - margin, mean + margin, n)
 
 
+def paired_shares(changes: np.ndarray) -> Estimate:
+    """For a difference of shares, from each episode's -1, 0 or 1: Bonett and Price's interval.
+
+    It keeps a width where two policies never disagree, which the bootstrap would not.
+    """
+    n = len(changes)
+    up, down = ((int((changes == sign).sum()) + 1) / (n + 2) for sign in (1, -1))
+    margin = Z * ((up + down - (up - down) ** 2) / (n + 2)) ** 0.5
+    low, high = max(up - down - margin, -1), min(up - down + margin, 1)
+    return Estimate(float(changes.mean(dtype=float)), low, high, n)
+
+
 def summarise(env: Env, episodes: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
     """Each metric of `evaluate`'s result, with the interval that suits it."""
     return {
         name: (wilson if env.metrics.get(name, Metric()).binary else bootstrap)(values)
         for name, values in episodes.items()
     }
+
+
+def differences(
+    env: Env, episodes: Mapping[str, np.ndarray], others: Mapping[str, np.ndarray]
+) -> dict[str, Estimate]:
+    """`episodes` minus `others`, paired on the episodes where both have a value.
+
+    Both must come from one key, so that the shorter is the start of the longer.
+    """
+    result = {}
+    for name in filter(others.__contains__, episodes):
+        common = min(len(episodes[name]), len(others[name]))
+        changes = episodes[name][:common].astype(float) - others[name][:common]
+        binary = env.metrics.get(name, Metric()).binary
+        result[name] = (paired_shares if binary else student)(changes)
+    return result
 
 
 def over_seeds(env: Env, summaries: list[dict[str, Estimate]]) -> dict[str, Estimate]:

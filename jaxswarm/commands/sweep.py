@@ -1,0 +1,119 @@
+"""Scores policies over one or two settings of a task, as a table, JSON and plots."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxswarm import checks
+from jaxswarm.commands import arguments
+from jaxswarm.evaluation.cells import compared, play, split
+from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
+from jaxswarm.evaluation.report import print_rows
+from jaxswarm.evaluation.table import Row, Table, distinct
+from jaxswarm.runs import files, sweeps
+from jaxswarm.runs.config import MAX_SEED
+
+MAX_SPLIT_PANELS = 24  # rows of them, one for each point
+
+
+@arguments.plain_errors()
+def main(argv: list[str] | None = None) -> None:
+    parser = _parser()
+    args, options = arguments.parse(parser, argv)
+    for name in options.keys() - {"env"}:
+        checks.choice("option", name, vars(args))
+        raise checks.InputError(f"--{name} takes a value and has no parts; only --env has")
+    if args.help:
+        arguments.print_help(parser, arguments.make_env(args.env, options))
+        return
+
+    seed = checks.integer("seed", args.seed, 0, MAX_SEED)
+    episodes = checks.integer("episodes", args.episodes, 1, MAX_EPISODES)
+    fixed, axes = options.get("env", {}), _axes(args)
+    points = sweeps.grid(args.env or arguments.DEFAULT_TASK, fixed, axes)
+    env = points[0][1]
+    metrics = distinct(args.metric or (name for name, m in env.metrics.items() if m.shown))
+    checks.known_keys(f"{env.name} metric", metrics + [args.split] * bool(args.split), env.metrics)
+    if args.out and args.out.exists() and any(args.out.iterdir()):
+        raise checks.InputError(f"{args.out} is not empty, and a sweep never overwrites")
+    cells = sweeps.cells(points, distinct(args.policy or env.baselines), episodes, args.checkpoints)
+    folder = args.out or sweeps.new_folder(f"{env.name}-sweep")
+    folder.mkdir(parents=True, exist_ok=True)
+
+    played = play(cells, final_key(seed))
+    whole, parts = compared(played), split(played, args.split) if args.split else []
+    about = {"task": env.name, "fixed": fixed, "axes": list(whole[0].point), "seed": seed}
+    files.write_text(folder / "sweep.json", Table(about, whole + parts).to_json())
+    written = ["sweep.json", *_draw(folder, whole, parts, metrics)]
+    print_rows(whole + parts, metrics)
+    print(f"wrote {', '.join(written)} to {folder}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = arguments.parser("python -m eval.sweep", __doc__)
+    parser.add_argument(
+        "--over",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("SETTING", "VALUE"),
+        help="an axis, such as: --over fault_prob 0 0.003 0.01; give two for a grid",
+    )
+    parser.add_argument(
+        "--policy",
+        nargs="+",
+        action="extend",
+        metavar="NAME_OR_DIR",
+        help="differences are from the first (default: all baselines)",
+    )
+    parser.add_argument(
+        "--checkpoints", action="store_true", help="an axis: the policies that each run saved"
+    )
+    parser.add_argument("--split", metavar="METRIC", help="also score each value of it apart")
+    parser.add_argument(
+        "--metric", nargs="+", action="extend", help="to print and plot; the JSON has them all"
+    )
+    parser.add_argument("--episodes", default=1000, metavar="N", help="a point (default: 1000)")
+    parser.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="new or empty (default: a new one under runs/)"
+    )
+    return parser
+
+
+def _axes(args: argparse.Namespace) -> dict[str, list[Any]]:
+    """Each swept setting's values, read as `--env.SETTING VALUE` would read them."""
+    if len(args.over) + args.checkpoints > 2:
+        raise checks.InputError("a sweep has at most two axes, and --checkpoints is one")
+    if not (args.over or args.checkpoints or args.split):
+        raise checks.InputError("nothing to sweep: give --over, --checkpoints or --split")
+    axes = {}
+    for setting, *words in args.over:
+        name = setting.removeprefix("env.").replace("-", "_")
+        if name in axes:
+            raise checks.InputError(f"{name} is swept twice")
+        axes[name] = [arguments.nested([f"--over={word}"])["over"] for word in words]
+    return axes
+
+
+def _draw(
+    folder: Path, whole: Sequence[Row], parts: Sequence[Row], metrics: Sequence[str]
+) -> list[str]:
+    """Saves the pictures that suit the sweep's axes, and returns their names."""
+    from jaxswarm.evaluation import plots  # Only now, since matplotlib is slow to load.
+
+    axes, figures = list(whole[0].point), {}
+    with plots.plain_text():
+        if axes:
+            figures["curves.png"] = plots.curves(whole, axes[0], metrics)
+        if len(axes) == 2:
+            figures["heat_maps.png"] = plots.heat_maps(whole, axes[0], axes[1], metrics)
+        if parts and len(distinct(row.point for row in parts)) <= MAX_SPLIT_PANELS:
+            [outcome] = parts[0].among
+            others = [metric for metric in metrics if metric != outcome] or metrics
+            figures["split.png"] = plots.curves(parts, outcome, others)
+        for name, figure in figures.items():
+            with files.atomic(folder / name) as file:
+                figure.savefig(file, format="png", dpi=100)
+    return list(figures)

@@ -13,6 +13,7 @@ from jaxswarm.evaluation.report import print_rows
 from jaxswarm.evaluation.table import Row, Table, distinct
 from jaxswarm.runs import files, sweeps
 from jaxswarm.runs.config import MAX_SEED
+from jaxswarm.runs.folder import claim
 
 MAX_SPLIT_PANELS = 24  # rows of them, one for each point
 
@@ -38,8 +39,7 @@ def main(argv: list[str] | None = None) -> None:
     if args.out and args.out.exists() and any(args.out.iterdir()):
         raise checks.InputError(f"{args.out} is not empty, and a sweep never overwrites")
     cells = sweeps.cells(points, distinct(args.policy or env.baselines), episodes, args.checkpoints)
-    folder = args.out or sweeps.new_folder(f"{env.name}-sweep")
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = claim(args.out, f"{env.name}-sweep")
 
     played = play(cells, final_key(seed))
     whole, parts = compared(played), split(played, args.split) if args.split else []

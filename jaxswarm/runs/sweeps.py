@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import make
 from jaxswarm.evaluation.cells import Cell
 from jaxswarm.evaluation.table import Point, describe, distinct
-from jaxswarm.runs.policies import PLANNERS, load_policy
+from jaxswarm.runs.policies import PLANNERS, PRETRAINED, load_policy
 
 STEPS = "training_steps"  # The axis of checkpoints.
 MAX_VALUES = 100  # on one axis
@@ -78,18 +77,6 @@ def cells(
     return result
 
 
-def new_folder(stem: str) -> Path:
-    """Makes `runs/STEM-DATE`, with a number if another process was first."""
-    stem = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
-    for attempt in itertools.count(1):
-        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
-        with suppress(FileExistsError):
-            path.mkdir(parents=True)
-            break
-        path.parent.mkdir(exist_ok=True)  # Fails if `runs` is a file, which no number mends.
-    return path
-
-
 def _make(task: str, settings: Mapping[str, Any]) -> Env:
     env = make(task, **{name: value for name, value in settings.items() if "." not in name})
     for name in settings:
@@ -116,7 +103,7 @@ def _is_planner(source: str | Path) -> bool:
 
 def _is_run(name: str, points: Sequence[tuple[Point, Env]]) -> bool:
     """As in `load_policy`, a name wins over a folder of that name."""
-    known = _is_planner(name) or name in (*points[0][1].baselines, "pretrained")
+    known = _is_planner(name) or name in (*points[0][1].baselines, PRETRAINED)
     return not known and Path(name).is_dir()
 
 

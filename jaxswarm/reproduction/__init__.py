@@ -1,0 +1,1 @@
+"""The four sources' tables, measured again, and the results page that shows them."""

@@ -1,6 +1,5 @@
 """Scripted searchers. Each drone replans every turn from its own snapshot alone."""
 
-import functools
 from typing import Any
 
 import jax
@@ -10,7 +9,7 @@ from jax import Array
 
 from jaxswarm.envs.contract import Policy
 from jaxswarm.envs.sampling import sample_allowed
-from jaxswarm.envs.search import bitplanes
+from jaxswarm.envs.search import bitplanes, wedges
 from jaxswarm.envs.search.observations import Obs
 
 OTHER_WEDGE_WEIGHT = 0.2
@@ -46,8 +45,7 @@ class Frontier(Nearest):
         size = obs.seen.shape[-1]
         vision_radius, _, team_size, number, _ = obs.context.astype(int)
         reachable, distance = _distances(passable, obs.position)
-        flipped = obs.spawn > 0
-        shares = jnp.asarray(_angle_shares(size))[2 * flipped[0] + flipped[1]]
+        shares = wedges.shares(size, obs.spawn)
         weight = jnp.where((shares * team_size).astype(int) == number, 1, OTHER_WEDGE_WEIGHT)
         unseen = weight * bitplanes.unpack(reachable & ~obs.seen)
         cells = np.arange(size)
@@ -57,14 +55,6 @@ class Frontier(Nearest):
         )
         score = jnp.where(distance > 0, gain / (distance + DISTANCE_OFFSET), -1)
         return bitplanes.box(size, jnp.stack(jnp.divmod(score.argmax(), size)))
-
-
-@functools.cache
-def _angle_shares(size: int) -> np.ndarray:
-    """float32[corner, row, column]: the share of cells at a smaller angle from that corner."""
-    angles = np.arctan2(*np.indices((size, size))).ravel()
-    shares = (np.argsort(np.argsort(angles, kind="stable")) / size**2).reshape(size, size)
-    return np.array([shares, shares[:, ::-1], shares[::-1], shares[::-1, ::-1]], np.float32)
 
 
 def _distances(passable: Array, cell: Array) -> tuple[Array, Array]:

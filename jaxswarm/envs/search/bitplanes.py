@@ -87,15 +87,14 @@ def window(planes: Array, cell: Array, radius: int, signs: Array) -> Array:
 
 def spread(plane: Array) -> Array:
     """The cells of `plane` and their four neighbours. May set bits beyond the last column."""
+    return plane | sideways(plane) | _moved(plane, -1, 1) | _moved(plane, -1, -1)
 
-    def moved(axis: int, by: int) -> Array:
-        padding = [(0, 0, 0)] * plane.ndim
-        padding[axis] = (by, -by, 0)
-        return jax.lax.pad(plane, np.uint32(0), padding)
 
-    result = plane | plane << 1 | plane >> 1 | moved(-1, 1) | moved(-1, -1)
+def sideways(plane: Array) -> Array:
+    """The cells left and right of those of `plane`. May set bits beyond the last column."""
+    result = plane << 1 | plane >> 1
     if plane.shape[-2] > 1:
-        result |= moved(-2, 1) >> 31 | moved(-2, -1) << 31
+        result |= _moved(plane, -2, 1) >> 31 | _moved(plane, -2, -1) << 31
     return result
 
 
@@ -134,3 +133,9 @@ def _shift(words: Array, by: Array) -> Array:
     """Shifts left by `by` bits, or right if it is negative; by 32 or more leaves 0."""
     bits = jnp.abs(by).astype(jnp.uint32)
     return jnp.where(bits < 32, jnp.where(by >= 0, words << bits, words >> bits), 0)
+
+
+def _moved(plane: Array, axis: int, by: int) -> Array:
+    padding = [(0, 0, 0)] * plane.ndim
+    padding[axis] = (by, -by, 0)
+    return jax.lax.pad(plane, np.uint32(0), padding)

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.search import bitplanes
+from jaxswarm.envs.search.moves import moves
 from jaxswarm.envs.search.rules import Snapshots, State
 
 if TYPE_CHECKING:
@@ -147,4 +148,4 @@ def _binned(plane: Array, cell: Array, signs: Array) -> Array:
     return bitplanes.count(strips[:, None] & columns)
 
 
-ENCODERS = {"egocentric": egocentric, "planes": planes}
+ENCODERS = {"egocentric": egocentric, "planes": planes, "moves": moves}

@@ -52,7 +52,7 @@ class Table:
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         def row(fields: dict[str, Any]) -> Row:
-            estimates = {
+            estimates: dict[str, Any] = {
                 field: {name: Estimate(**each) for name, each in fields[field].items()}
                 for field in ("metrics", "differences")
             }

@@ -64,7 +64,8 @@ def measure(cells: Sequence[Cell], origins: dict[str, Any], planners: Planners) 
     order = sorted(cells, key=lambda cell: -cell.env.num_agents * (cell.env.name == "recharge"))
     results = dict(zip(order, play(order, final_key(0)), strict=True))
     setup = {"date": str(datetime.date.today()), "cores": os.cpu_count(), "versions": versions()}
-    about, rows = {}, []
+    about = {}
+    rows: list[Row] = []
     for task, policies in origins.items():
         about[task] = setup | {"policies": policies}
         played = [results[cell] for cell in cells if cell.env.name == task]

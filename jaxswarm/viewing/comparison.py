@@ -55,8 +55,10 @@ def compare(*folders: str | os.PathLike[str]) -> Comparison:
             notes.append(f"{name} and {first} differ in the task's {', '.join(changed)}")
     results = {name: _results(run) for name, run in runs.items()}
     notes += [f"{name} has no final results" for name in runs if results[name] is None]
-    scored = {name: report for name, report in results.items() if report}
-    return Comparison(_figure(env, runs), _merged(scored), notes)
+    reports = _merged({name: report for name, report in results.items() if report})
+    if len(reports) > 1:
+        notes.append("runs that were scored on different episodes are in different tables")
+    return Comparison(_figure(env, runs), reports, notes)
 
 
 def _checked(folder: str | os.PathLike[str]) -> str | os.PathLike[str]:
@@ -68,14 +70,15 @@ def _checked(folder: str | os.PathLike[str]) -> str | os.PathLike[str]:
 
 def _figure(env: Env, runs: Mapping[str, RunFolder]) -> Picture:
     histories = [curves.read(run.path) for run in runs.values()]
+    logged: set[str] = set()
     for run, history in zip(runs.values(), histories, strict=True):
         if not history["train"]:
             raise InputError(f"{run.path} has logged nothing yet")
-    logged = [name for name in LEARNED_RETURNS if any(name in h["train"][0] for h in histories)]
+        with files.reading(run.path):
+            logged |= history["train"][0].keys()
+    learned = [] if curves.returns(env) else [name for name in LEARNED_RETURNS if name in logged]
     figure, styles = Picture(dpi=curves.DPI), {}
-    panels = curves.panels(
-        figure, env, curves.metrics(env) + ([] if curves.returns(env) else logged)
-    )
+    panels = curves.panels(figure, env, curves.metrics(env) + learned)
     for index, ((name, run), history) in enumerate(zip(runs.items(), histories, strict=True)):
         style = {"color": colour(index), "linestyle": LINE_STYLES[index // len(CYCLE)]}
         with files.reading(run.path):

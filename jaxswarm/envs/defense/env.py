@@ -22,10 +22,10 @@ from jaxswarm.envs.contract import (
     shared_stream,
     static,
 )
-from jaxswarm.envs.defense import baselines, observations, rules
+from jaxswarm.envs.defense import baselines, noise, observations, rules
 from jaxswarm.envs.defense.recipes import RECIPES
 from jaxswarm.envs.defense.rules import State
-from jaxswarm.envs.defense.scenario import Swarm, draw_swarm
+from jaxswarm.envs.defense.scenario import NUM_DRAWS, draw_swarm
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -45,6 +45,7 @@ class Defense(Env):
 
     name: ClassVar[str] = "defense"
     centralised: ClassVar[bool] = True
+    ending_share: ClassVar[float] = 1 / 256
     metrics: ClassVar[Mapping[str, Metric]] = {
         "damage": Metric(lower_is_better=True),
         "tracking": Metric(),
@@ -155,16 +156,15 @@ class Defense(Env):
 
     @compiled
     def reset(self, key: Array) -> tuple[State, TimeStep]:
-        swarm_key, error_key = jax.random.split(key)
-        swarm = draw_swarm(self, swarm_key)
-        state = rules.initial_state(swarm, self.num_agents, _draw_errors(error_key, swarm))
+        traits, errors = noise.words(key, (NUM_DRAWS, self.num_slots), (3, self.num_slots))
+        swarm = draw_swarm(self, noise.uniform(traits))
+        state = rules.initial_state(swarm, self.num_agents, swarm.noise * noise.normal(errors))
         return state, self.report(state, state, acted=jnp.bool_(False))
 
     @compiled
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
-        hit_key, error_key = jax.random.split(key)
-        draw = jax.random.uniform(hit_key, (self.num_agents,))
-        error = _draw_errors(error_key, state.swarm)
+        hits, errors = noise.words(key, (self.num_agents,), (3, self.num_slots))
+        draw, error = noise.uniform(hits), state.swarm.noise * noise.normal(errors)
         action = self.checked_action(action)
         if not self.noisy:  # The published task has no hold, by any number.
             action = jnp.clip(action, 0, state.swarm.size - 1)
@@ -218,11 +218,6 @@ class Defense(Env):
         from jaxswarm.envs.defense import drawing
 
         return drawing.draw(self, figure, episode)
-
-
-def _draw_errors(key: Array, swarm: Swarm) -> Array:
-    """float32[xyz, drone]: the errors of one round of detections."""
-    return swarm.noise * jax.random.normal(key, (3, len(swarm.noise)))
 
 
 def _table(name: str, value: Any, shape: tuple[int | None, ...], low: float, high: float) -> Array:

@@ -55,9 +55,8 @@ def draw(env: Env, figure: SubFigure, episode: Episode) -> DrawStep:
         world.imshow(SHADES[seen.max(0), free], interpolation="nearest")
         sketching.paths(world, positions[: time + 1])
         in_range = np.abs(here[:, None] - here).sum(-1) <= scenario.comm_range
-        sketching.lines(
-            world, here[np.argwhere(np.triu(in_range & alive & alive[:, None])).T], LINK
-        )
+        links = np.argwhere(np.triu(in_range & alive & alive[:, None], 1))
+        sketching.lines(world, here[links.T], LINK)
         plot(world, target, TARGET)
         plot(world, here[~alive], LOST)
         sketching.agents(world, here, alive, DRONE)

@@ -39,7 +39,7 @@ class GymEnv(gymnasium.Env):
         self.observation_space = spaces.observation_space(self._view)
         self.action_space = _action_space(self.task)
         arguments = {"task": task, "render_mode": render_mode, **options}
-        self.spec = EnvSpec(_id(type(self.task)), type(self), kwargs=arguments)
+        self.spec = EnvSpec(_id(type(self.task)), f"{__name__}:GymEnv", kwargs=arguments)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -121,7 +121,8 @@ class GymVectorEnv(gymnasium.vector.VectorEnv):
         return _entry("action_mask", mask, np.broadcast_to(given, self.num_envs))
 
     def _final_info(self, records: np.ndarray, done: np.ndarray) -> dict[str, Any]:
-        values, metrics = records["outcome"]["metrics"], {}
+        values = records["outcome"]["metrics"]
+        metrics: dict[str, Any] = {}
         for name, defined in spaces.defined_metrics(self.task, values).items():
             given = done & defined
             metrics |= _entry(name, np.where(given, values[name], np.float64(0)), given)

@@ -100,7 +100,7 @@ class MultiDroneUnc:
 
         states = [_state(self._scenario, rows) for rows in self._path or [self._start]]
         states[-1] = states[-1].replace(collided=self._collided)
-        figure = pyplot.figure(layout="constrained").subfigures()
+        figure: Any = pyplot.figure(layout="constrained").subfigures()
         Navigation(self._scenario).draw(figure, Episode(jax.device_get(states)))(len(states) - 1)
         pyplot.show()
 
@@ -163,7 +163,7 @@ def _state(scenario: Scenario, rows: Array | np.ndarray) -> rules.State:
 def _config(scenario: Scenario, written: dict[str, Any]) -> MultiDroneConfig:
     """The checked values, with the optional keys as the file has them."""
     cells, seed = written.get("obstacle_cells"), written.get("seed")
-    as_written = {
+    as_written: dict[str, Any] = {
         "grid_size": scenario.grid_size,
         "obstacle_cells": cells and [[checks.integer("cell", x) for x in cell] for cell in cells],
         "seed": seed if isinstance(seed, int | None) else checks.integer("seed", seed, high=1e30),

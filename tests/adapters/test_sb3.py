@@ -17,5 +17,5 @@ def test_its_own_check_passes():
 
 def test_the_example_learns():
     main = runpy.run_path(str(ROOT / "examples" / "train_with_sb3.py"))["main"]
-    results = main(["--num-drones=1", "--total-steps=20000", "--episodes=200", "--seed=1"])
+    results = main(["--num-drones=1", "--total-steps=50000", "--episodes=200", "--seed=1"])
     assert results["sb3"]["success"].mean() > 0.8 > 0.2 > results["random"]["success"].mean()

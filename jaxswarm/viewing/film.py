@@ -5,7 +5,7 @@ import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -112,7 +112,7 @@ class Film:
 def check_film(env: Env, num_panels: int, max_frames: Any, fps: Any) -> tuple[int, float | None]:
     """Refuses what cannot become a film, before any episode is played."""
     if type(env).draw is Env.draw:
-        env.draw(Picture().subfigures(), Episode(()))  # Raises the contract's own message.
+        env.draw(cast(Any, None), Episode(()))  # Raises the contract's own message.
     checks.integer("the number of policies", num_panels, 1, MAX_PANELS)
     return (
         checks.integer("max_frames", max_frames, 2, MAX_FRAMES),

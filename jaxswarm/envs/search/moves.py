@@ -52,6 +52,11 @@ def _encode(obs: "Obs") -> Features:
     bands = goals[:, None] & ~routes.farther_than(nearest[:, None] + MARGINS)
     totals = bitplanes.count(bands)  # [goal, margin]
 
+    # Scraps left between two sweeps, or along the border, are dear to come back for.
+    near_seen = bitplanes.spread(obs.seen)
+    deep = unseen & ~bitplanes.spread(near_seen)
+    scraps = unseen & ~bitplanes.spread(bitplanes.spread(deep))
+
     situation = jnp.hstack(
         [
             ~searching,
@@ -67,6 +72,7 @@ def _encode(obs: "Obs") -> Features:
     background = [
         ~searching * nearest[0] / 16,
         jnp.log1p(totals.ravel()) / 4,
+        bitplanes.count(jnp.stack([unseen & near_seen, scraps])) / (2 * size),
         (obs.others[:, 0] >= 0).sum() / 2,
         crew / team_size,
         bitplanes.count(obs.obstacles) / jnp.maximum(bitplanes.count(obs.seen), 1) * 5 - 1,
@@ -76,6 +82,7 @@ def _encode(obs: "Obs") -> Features:
         _unseen_ahead(routes, bands, totals),
         _reveals(routes, unseen, here, vision),
         _target(routes, obs),
+        _reveals(routes, scraps, here, vision),
         _past(obs),
         _place(obs, vision),
         _team(obs, bearing, searching),

@@ -61,6 +61,28 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
             "reward": SHAPED,
             "network": DENSE,
         },
+        "pretrained": {
+            "total_steps": 3_000_000,
+            "num_envs": 128,
+            "rollout_steps": 32,
+            "num_minibatches": 8,
+            "num_epochs": 2,
+            "learning_rate": 3e-3,
+            "gae_lambda": 0.8,
+            "discount": 0.99,
+            "entropy_weight": 0.04,
+            "final_entropy_weight": 0.005,
+            # Finding is mostly luck, so a large prize would only add noise.
+            "reward": SHAPED | {"step": -0.1, "approach": 0.1, "found": 1, "team_credit": 0.005},
+            "network": DENSE
+            | {
+                "encoder": "moves",
+                "body": "sets",
+                "entity_widths": (48, 32),
+                "shared_widths": (64,),
+                "temperature": 0.1,
+            },
+        },
         "published_small": {
             "total_steps": 200_000,
             "num_envs": 64,

@@ -41,7 +41,7 @@ def panels(num_rows: int, num_columns: int, height: float = 2.7) -> tuple[Figure
 
 def legend(figure: Figure, styles: Mapping[str, Style]) -> None:
     handles = [Line2D([], [], markersize=4, **each) for each in styles.values()]
-    columns = max(1, int(figure.get_figwidth() * 11) // (max(map(len, styles)) + 8))
+    columns = max(1, int(figure.get_figwidth() * 12.5) // (max(map(len, styles)) + 8))
     figure.legend(handles, styles, loc="outside lower center", ncols=columns, frameon=False)
 
 

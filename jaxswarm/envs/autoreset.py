@@ -1,5 +1,6 @@
 """Many worlds at once, each starting anew when its episode ends."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,9 +13,6 @@ from jaxswarm.envs.contract import Env, TimeStep, static
 
 Tree = TypeVar("Tree")
 
-# Sparse work is done for this share of the worlds at a time: about what ends in one step.
-SPARSE_SHARE = 1 / 32
-
 
 def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
     """`where` over pytrees whose leaves start with the axes of `flag`."""
@@ -25,14 +23,17 @@ def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(pick, if_true, if_false)
 
 
-def replace_where(flag: Array, compute: Callable[[Array], Tree], tree: Tree) -> Tree:
+def replace_where(
+    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
+) -> Tree:
     """Replaces the rows of `tree` where `flag`, bool[env], is set by `compute(rows)`.
 
     Under `vmap` a condition pays for both branches in every world. This gathers the flagged
-    rows in small groups instead, so the cost follows their number, and is nothing for none.
+    rows in groups of that `share` instead, so the cost follows their number, and is nothing for
+    none.
     """
     num_rows = len(flag)
-    group = min(num_rows, max(4, int(num_rows * SPARSE_SHARE)))
+    group = min(num_rows, max(4, int(num_rows * share)))
 
     def serve(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
         waiting, tree = carry
@@ -78,8 +79,8 @@ class AutoReset(struct.PyTreeNode):
         stepped = Worlds.of(state, ts)
         if self.env.cheap_reset:
             return select(ts.done, self.reset(reset_key), stepped), stepped, ts
-        worlds = replace_where(ts.done, lambda rows: self._starts(reset_key, rows), stepped)
-        return worlds, stepped, ts
+        starts = functools.partial(self._starts, reset_key)
+        return replace_where(ts.done, starts, stepped, self.env.ending_share), stepped, ts
 
     def _starts(self, key: Array, rows: Array) -> Worlds:
         return jax.vmap(lambda row: Worlds.of(*self.env.reset(jax.random.fold_in(key, row))))(rows)

@@ -200,6 +200,8 @@ class Env(Node):
     baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]]  # Scripts, cheap to evaluate.
     # True where drawing a start for every world costs less than picking out the finished ones.
     cheap_reset: ClassVar[bool] = False
+    # Elsewhere, starts are drawn for this share of the worlds at a time: about what ends in a step.
+    ending_share: ClassVar[float] = 1 / 32
 
     @classmethod
     def create(cls) -> Self:

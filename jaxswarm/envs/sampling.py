@@ -34,13 +34,17 @@ def sample(key: Array, logits: Array) -> Array:
 
 def sample_allowed(key: Array, action_mask: Array) -> Array:
     """int32[...]: uniform over the allowed actions, or over all if none is allowed."""
+    return pick_allowed(jax.random.bits(key, action_mask.shape[:-1], jnp.uint32), action_mask)
+
+
+def pick_allowed(draw: Array, action_mask: Array) -> Array:
+    """`sample_allowed` from random bits, uint32[...]."""
     num_actions = action_mask.shape[-1]
     # Each allowed action gets a ticket, hashed from one draw, and the highest wins. The low bits
     # carry the action, so that one integer maximum does it all: several times faster than `sample`.
     actions = np.arange(num_actions, dtype=np.uint32)
-    draw = jax.random.bits(key, (*action_mask.shape[:-1], 1), jnp.uint32)
     low = np.uint32(2 ** (num_actions - 1).bit_length() - 1)
-    tickets = scramble(draw + actions * GOLDEN) >> 1 & ~low | actions
+    tickets = scramble(draw[..., None] + actions * GOLDEN) >> 1 & ~low | actions
     tickets = jnp.where(action_mask, tickets | np.uint32(2**31), tickets)
     while (size := tickets.shape[-1]) > 32:  # XLA does not vectorise a longer reduction.
         tickets = jnp.maximum(tickets[..., : -(size // 2)], tickets[..., size // 2 :])

@@ -12,7 +12,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
-from jaxswarm.envs.sampling import sample_allowed
+from jaxswarm.envs.sampling import pick_allowed
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.learner import (
@@ -139,9 +139,10 @@ class DQN(Learner):
         )
 
     def update(self, state: DQNState) -> tuple[DQNState, Stats]:
-        collect_key, learn_key = jax.random.split(state.key)
-        state, episodes = self.collect(collect_key, state)
-        state, losses = self.learn(learn_key, state)
+        # One split for all, since on a CPU each costs as much as a small layer.
+        keys = jax.random.split(state.key, 1 + self.rollout_steps + self.gradient_steps)
+        state, episodes = self.collect(keys[: -self.gradient_steps], state)
+        state, losses = self.learn(keys[-self.gradient_steps :], state)
         return state.replace(num_updates=state.num_updates + 1), episodes | losses
 
     def exploration(self, progress: Array) -> Array:
@@ -160,18 +161,24 @@ class DQN(Learner):
         )
         return jnp.where(progress < self.warmup_share, self.learning_rate * warming, falling)
 
-    def collect(self, key: Array, state: DQNState) -> tuple[DQNState, Stats]:
-        """Plays `rollout_steps` steps in every world, each agent exploring on its own."""
+    def collect(self, keys: Array, state: DQNState) -> tuple[DQNState, Stats]:
+        """Plays `rollout_steps` steps in every world, each agent exploring on its own.
+
+        The first of `keys` is for exploration, and the others are one for each step.
+        """
         policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
         epsilon = self.exploration(self.progress(state))
 
-        def step(carry: tuple[Worlds, Replay, Forecast], key: Array) -> Any:
-            worlds, replay, forecast = carry
-            coin_key, random_key, step_key = jax.random.split(key, 3)
+        draws = jax.random.bits(
+            keys[0], (self.rollout_steps, 2, *state.worlds.potential.shape), jnp.uint32
+        )
+
+        def step(carry: tuple[Worlds, Replay, Forecast], inputs: tuple[Array, Array]) -> Any:
+            (worlds, replay, forecast), (step_key, (coin, draw)) = carry, inputs
             outputs = jax.vmap(policy.evaluate)(worlds.obs)
             greedy = jax.vmap(policy.best)(outputs[0], worlds.action_mask)
-            explores = jax.random.uniform(coin_key, greedy.shape) < epsilon
-            action = jnp.where(explores, sample_allowed(random_key, worlds.action_mask), greedy)
+            explores = (coin >> 8) * 2.0**-24 < epsilon
+            action = jnp.where(explores, pick_allowed(draw, worlds.action_mask), greedy)
             next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
             acted, stream = streams(env, ts)
             row = Row(
@@ -189,8 +196,8 @@ class DQN(Learner):
             return (next_worlds, replay, forecast), (ts.done, ts.metrics, report)
 
         carry = (state.worlds, state.replay, state.forecast)
-        keys = jax.random.split(key, self.rollout_steps)
-        (worlds, replay, forecast), (done, metrics, reports) = jax.lax.scan(step, carry, keys)
+        carry, (done, metrics, reports) = jax.lax.scan(step, carry, (keys[1:], draws))
+        worlds, replay, forecast = carry
         stats = episode_stats(env, done, metrics) | {
             "learner/predicted_q": stat(reports.predicted, reports.steps > 0),
             "learner/realised_return": stat(reports.realised, reports.steps > 0),
@@ -198,14 +205,14 @@ class DQN(Learner):
         }
         return state.replace(worlds=worlds, replay=replay, forecast=forecast), stats
 
-    def learn(self, key: Array, state: DQNState) -> tuple[DQNState, Stats]:
-        """Takes `gradient_steps` steps, once the replay has enough to draw from."""
+    def learn(self, keys: Array, state: DQNState) -> tuple[DQNState, Stats]:
+        """Takes a gradient step for each of `keys`, once the replay has enough to draw from."""
         policy, rate = state.policy, self.rate(self.progress(state))
         count = jnp.where(state.num_updates >= self._first_learning_update, self.gradient_steps, 0)
 
         def step(index: Array, carry: tuple[Any, Any, Any, Array, Array]) -> Any:
             params, target_params, optimiser, since_sync, error = carry
-            sample_key, dropout_key = jax.random.split(jax.random.fold_in(key, index))
+            sample_key, dropout_key = jax.random.split(keys[index])
             batch = state.replay.sample(
                 sample_key, self.batch_size // shards.count(), self.n_step, self.gamma(policy.env)
             )

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import jax
 from flax import struct
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 AXIS = "worlds"
 
@@ -39,8 +40,12 @@ def own(key: Array) -> Array:
 
 
 def total(tree: Tree) -> Tree:
-    return jax.lax.psum(tree, AXIS) if count() > 1 else tree
+    """The sum of all shards' float32 leaves, sent as one message."""
+    if count() == 1:
+        return tree
+    flat, unflatten = ravel_pytree(tree)
+    return unflatten(jax.lax.psum(flat, AXIS))
 
 
 def mean(tree: Tree) -> Tree:
-    return jax.lax.pmean(tree, AXIS) if count() > 1 else tree
+    return jax.tree.map(lambda leaf: leaf / count(), total(tree))

@@ -76,9 +76,13 @@ def check_same(text: str, problem: str) -> None:
 
 def gather(tree: Any) -> Any:
     """Whole host copies of arrays that lie on all the job's devices. Every process must call it."""
-    return (
-        multihost_utils.process_allgather(tree, tiled=True) if several() else jax.device_get(tree)
-    )
+
+    def whole(array: jax.Array) -> np.ndarray:
+        if array.is_fully_addressable or array.is_fully_replicated:
+            return np.asarray(array)
+        return multihost_utils.process_allgather(array, tiled=True)
+
+    return jax.tree.map(whole, tree)
 
 
 def leave(status: int) -> None:

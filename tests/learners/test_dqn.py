@@ -150,7 +150,7 @@ def test_a_truncated_step_keeps_its_final_observation():
 
     @jax.jit
     def sample():
-        state, _ = learner.collect(jax.random.key(0), learner.init(0, env))
+        state, _ = learner.collect(jax.random.split(jax.random.key(0), 5), learner.init(0, env))
         return state.replay.sample(jax.random.key(1), 64, 3, 0.5)
 
     batch = jax.device_get(sample())

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs.defense.arrays import dot, norm, once
+from jaxswarm.envs.defense.arrays import arctan2, cos_and_sin, dot, norm, once
 from jaxswarm.envs.defense.scenario import Swarm
 from jaxswarm.envs.defense.tracks import Tracks
 
@@ -73,8 +73,8 @@ def turn(state: State, sites: Array, action: Array) -> State:
     target = jnp.where(engaged, action, old.target).astype(jnp.int32)
     x, y, z = state.tracks.detections[-1][:, target] - sites
     level = jnp.sqrt(x * x + y * y)
-    sideways = jnp.where(engaged & (level >= OVERHEAD), wrap(jnp.arctan2(y, x) - old.azimuth), 0)
-    upwards = jnp.where(engaged, jnp.arctan2(z, level) - old.elevation, 0)
+    sideways = jnp.where(engaged & (level >= OVERHEAD), wrap(arctan2(y, x) - old.azimuth), 0)
+    upwards = jnp.where(engaged, arctan2(z, level) - old.elevation, 0)
     effectors = old.replace(
         azimuth=wrap(old.azimuth + jnp.clip(sideways, -AZIMUTH_RATE, AZIMUTH_RATE)),
         elevation=old.elevation + jnp.clip(upwards, -ELEVATION_RATE, ELEVATION_RATE),
@@ -114,14 +114,8 @@ def move(state: State, error: Array) -> State:
 def miss_distance(state: State, sites: Array) -> Array:
     """float32[effector]: from each line of fire to the true position of its drone."""
     effectors = state.effectors
-    level = jnp.cos(effectors.elevation)
-    aim = jnp.stack(
-        [
-            jnp.cos(effectors.azimuth) * level,
-            jnp.sin(effectors.azimuth) * level,
-            jnp.sin(effectors.elevation),
-        ]
-    )
+    (east, north), (level, up) = map(cos_and_sin, (effectors.azimuth, effectors.elevation))
+    aim = jnp.stack([east * level, north * level, up])
     offset = state.swarm.paths.position(state.time)[:, effectors.target] - sites
     return norm(offset - dot(offset, aim) * aim)
 

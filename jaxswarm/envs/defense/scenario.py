@@ -6,7 +6,6 @@ benchmark's own abstract unit.
 
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from jaxswarm.envs.defense.env import Defense
 
 STEP_TIME = 0.1  # Speeds are lengths per unit of time.
+NUM_DRAWS = 16  # for each drone
 STRAY_COST = 1.0  # Of a drone bound for no zone, whatever its payload.
 
 
@@ -73,9 +73,8 @@ def drones_per_zone(env: "Defense", size: Array) -> Array:
     return size // (env.num_zones + 1)
 
 
-def draw_swarm(env: "Defense", key: Array) -> Swarm:
-    # One draw for everything, since each costs time to compile and to run.
-    draws = jax.random.uniform(key, (16, env.num_slots))
+def draw_swarm(env: "Defense", draws: Array) -> Swarm:
+    """From uniform `draws`, float32[NUM_DRAWS, drone]."""
     traits, places, (low, high) = draws[:6], draws[6:15].reshape(3, 3, -1), env.num_drones
     size = jnp.minimum(low + (draws[15, 0] * (high + 1 - low)).astype(jnp.int32), high)
 

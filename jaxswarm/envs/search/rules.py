@@ -130,7 +130,7 @@ def transition(
 
     entering = _boxes(size, position, 0, moved)
     visits, earlier_visits = jax.vmap(_count_visit)(state.visits, entering)
-    first_visits = entering & ~jax.vmap(bitplanes.union)(state.visits)
+    first_visits = jnp.where(earlier_visits[:, None, None] == 0, entering, 0)
     followed = first_visits & (state.entered | _unions(before, first_visits))
     trail = jnp.concatenate([state.position[:, None].astype(jnp.int8), state.trail[:, :-1]], 1)
 

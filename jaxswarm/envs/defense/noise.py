@@ -1,0 +1,33 @@
+"""Many random numbers from one draw. JAX's own would take a third of a step's time on a CPU."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxswarm.envs.defense.arrays import sine
+from jaxswarm.envs.sampling import GOLDEN, scramble
+
+
+def words(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
+    """uint32 arrays of these shapes: a counter, hashed twice under a 64-bit draw from `key`."""
+    first, second = jax.random.bits(key, (2,), jnp.uint32)
+    ends = np.cumsum([math.prod(shape) for shape in shapes], dtype=np.uint32)
+    counters = np.split(np.arange(ends[-1], dtype=np.uint32) * GOLDEN, ends[:-1])
+    return [
+        scramble(scramble(first + counter.reshape(shape)) ^ second)
+        for counter, shape in zip(counters, shapes, strict=True)
+    ]
+
+
+def uniform(word: Array) -> Array:
+    """float32 in [0, 1)."""
+    return (word >> 8).astype(jnp.int32) * 2.0**-24
+
+
+def normal(word: Array) -> Array:
+    """float32, standard normal out to 5.4: Box and Muller's radius from 20 bits, angle from 12."""
+    radius = jnp.sqrt(-2 * jnp.log(((word >> 12).astype(jnp.int32) + 0.5) * 2.0**-20))
+    return radius * sine(((word & 0xFFF).astype(jnp.int32) - 2047.5) * 2.0**-11)

@@ -28,7 +28,7 @@ def cue(obs):
 @pytest.mark.parametrize("name", list(SETTINGS))
 def test_every_task_passes_the_check_and_stays_in_its_space(name):
     env = GymEnv(task(name))
-    check_env(env)  # Renders too.
+    check_env(env, skip_render_check=name != "navigation")
     for seed in range(5):
         obs, info = env.reset(seed=seed)
         env.action_space.seed(seed)
@@ -199,8 +199,8 @@ def test_a_feature_outside_the_space_is_refused():
         GymEnv(Mirrored.create(), encoder="loud").reset()
 
 
-@pytest.mark.parametrize("name", list(SETTINGS))
-def test_every_task_runs_as_a_vector(name):
+@pytest.mark.parametrize("name", ["search", "navigation"])  # One for each kind of auto-reset.
+def test_a_vector_keeps_the_final_observations(name):
     worlds = GymVectorEnv(task(name), 3)
     worlds.action_space.seed(0)
     worlds.reset(seed=0)

@@ -23,7 +23,7 @@ WARM_UP_STEPS = 2**15  # Past the start of DQN's learning, and the first episode
 
 def trainer(learner: Learner, env: Env) -> Work:
     """Runs updates as a training command does. The only way that benchmarks call a learner."""
-    states = chunk.init_seeds(learner, env, np.zeros(1, np.uint32))
+    states = chunk.start(learner, env, np.zeros(1, np.uint32))
 
     def train(num_updates: int) -> None:
         nonlocal states

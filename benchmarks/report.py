@@ -73,7 +73,7 @@ def show(title: str, table: list[list[str]]) -> None:
 def caption(machine: Row) -> str:
     devices = ", ".join(sorted(set(machine["devices"])))
     return (
-        f"{machine['processor']}, {machine['cores']} cores; JAX {machine['jax']} on {devices}; "
+        f"{machine['processor']}, cores: {machine['cores']}; JAX {machine['jax']} on {devices}; "
         f"Python {machine['python']}. Medians, with the range in brackets."
     )
 

@@ -24,8 +24,8 @@ from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.runs import files
 
-# The shortest runs that passed on every tuning seed. Schedules span the run, however short.
-SHORT_STEPS = {"navigation": 100_000, "search": 1_200_000, "defense": 100_000}
+# Runs that are just long enough to pass. Schedules span the run, however short.
+SHORT_STEPS = {"navigation": 400_000, "search": 1_500_000, "defense": 32_768}
 
 
 def race(

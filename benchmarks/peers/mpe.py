@@ -1,4 +1,5 @@
 """JaxMARL's simple spread, stepped as our tasks are."""
+# mypy: disable-error-code=import-not-found
 
 from typing import Any
 

@@ -1,4 +1,5 @@
 """rejax's PPO and DQN on our tasks."""
+# mypy: disable-error-code=import-not-found
 
 import dataclasses
 import functools

@@ -1,4 +1,5 @@
 """Stable-Baselines3's PPO on our tasks."""
+# mypy: disable-error-code=import-not-found
 
 from typing import Any
 
@@ -15,32 +16,37 @@ from benchmarks.peers.task import WIDTHS, FlatTask, Layers
 
 
 class Worlds(VecEnv):
-    """One compiled call for each step of all worlds. As for rejax, a time-out is an end."""
+    """One compiled call for each step of all worlds. As for rejax, a time-out is an end.
+
+    With `shared_actor` each drone is an environment of its own, which gets the team's reward.
+    """
 
     render_mode = None
 
-    def __init__(self, task: FlatTask, seed: int) -> None:
-        actions = spaces.MultiDiscrete([task.env.num_actions] * task.env.num_agents)
-        super().__init__(
-            task.simulator.num_envs, spaces.Box(-np.inf, np.inf, (task.width,)), actions
-        )
-
-        self.task = task
+    def __init__(self, task: FlatTask, seed: int, shared_actor: bool) -> None:
+        env, self.task = task.env, task
+        self.rows = env.num_agents if shared_actor else 1  # for each world
+        features = spaces.Box(-np.inf, np.inf, (task.width // self.rows,))
+        actions: spaces.Space = spaces.Discrete(env.num_actions)
+        if self.rows < env.num_agents:
+            actions = spaces.MultiDiscrete([env.num_actions] * env.num_agents)
+        super().__init__(task.simulator.num_envs * self.rows, features, actions)
         self.key, self.reset_key = jax.random.split(jax.random.key(seed))
         self.infos: list[Row] = [{} for _ in range(self.num_envs)]
 
     def reset(self) -> np.ndarray:
         features, self.worlds = _reset(self.task, self.reset_key)
-        return np.array(features)
+        return np.array(features).reshape(self.num_envs, -1)
 
     def step_async(self, actions: np.ndarray) -> None:
-        self.key, features, self.worlds, reward, done = _step(
-            self.task, self.key, self.worlds, actions.astype(np.int32)
-        )
-        self.outputs = features, reward, done
+        action = actions.astype(np.int32).reshape(-1, self.task.env.num_agents)
+        self.key, features, self.worlds, *rest = _step(self.task, self.key, self.worlds, action)
+        self.outputs = features, *rest
 
     def step_wait(self) -> Any:
-        return *map(np.array, self.outputs), self.infos
+        features, reward, done = map(np.array, self.outputs)
+        features = features.reshape(self.num_envs, -1)
+        return features, reward.repeat(self.rows), done.repeat(self.rows), self.infos
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         return [getattr(self, attr_name)] * self.num_envs
@@ -87,7 +93,8 @@ def ppo(task: FlatTask, seed: int, options: Row) -> Training:
     """`options` have our names. PyTorch gets one thread unless `threads` is "all"."""
     if options.get("threads") != "all":
         torch.set_num_threads(1)
-    worlds, gamma = Worlds(task, seed), float(task.learner.gamma(task.env))
+    worlds = Worlds(task, seed, options.get("shared_actor", False))
+    gamma = float(task.learner.gamma(task.env))
     model = PPO(
         "MlpPolicy",
         VecNormalize(worlds, norm_obs=False, gamma=gamma)
@@ -96,7 +103,7 @@ def ppo(task: FlatTask, seed: int, options: Row) -> Training:
         policy_kwargs={"net_arch": list(WIDTHS), "activation_fn": torch.nn.ReLU},
         n_steps=options["rollout_steps"],
         n_epochs=options["num_epochs"],
-        batch_size=options["minibatch_size"],
+        batch_size=options["minibatch_size"] * worlds.rows,
         learning_rate=options["learning_rate"],
         max_grad_norm=options["max_grad_norm"],
         gae_lambda=options["gae_lambda"],
@@ -105,5 +112,5 @@ def ppo(task: FlatTask, seed: int, options: Row) -> Training:
         seed=seed,
     )
     worlds.reset()
-    worlds.step(np.zeros((worlds.num_envs, task.env.num_agents)))  # Compiles it.
+    worlds.step(np.zeros((task.simulator.num_envs, task.env.num_agents)))  # Compiles it.
     return Training(model)

@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from benchmarks.harness import Row
 from benchmarks.peers import train
 from benchmarks.peers.task import FlatTask, Layers, PeerPolicy
-from jaxswarm.commands.arguments import output_file
+from jaxswarm.commands.arguments import output_file, plain_errors
 from jaxswarm.runs import files
 
 SEEDS = (101, 102, 103)  # Timed runs count theirs from 0.
 NUM_LOOKS = 24  # A trial that has not passed by then counts as twice as long.
 # The first value of each is where the search starts.
 GRID: dict[str, tuple] = {
-    "shared_actor": (True, False),  # rejax only
+    "shared_actor": (True, False),
     "num_envs": (512, 128),
     "minibatch_size": (1024, 256),
     "learning_rate": (4e-3, 1.5e-3, 1e-2),
@@ -63,13 +63,11 @@ def trial(library: str, options: Row) -> Row:
     return {"steps": steps, "cpu_seconds": round(statistics.mean(costs), 2)}
 
 
-def tune(library: str) -> Row:
-    grid = {name: GRID[name] for name in GRID if name != "shared_actor" or library == "rejax"}
-    best = {name: values[0] for name, values in grid.items()}
+def tune(library: str, best: Row) -> Row:
     trials = [{"change": "none"} | trial(library, best)]
     cost = trials[0]["cpu_seconds"]
-    for name, values in grid.items():
-        for value in values[1:]:
+    for name, values in GRID.items():
+        for value in [value for value in values if value != best[name]]:
             trials.append({"change": f"{name}={value}"} | trial(library, best | {name: value}))
             print(library, trials[-1], flush=True)
             if trials[-1]["cpu_seconds"] < cost:
@@ -77,13 +75,19 @@ def tune(library: str) -> Row:
     return {"winner": best, "trials": trials}
 
 
+@plain_errors()
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.peers.tuning", description=__doc__)
-    parser.add_argument("json", type=output_file, help=f"timed runs read {train.TUNING_FILE.name}")
-    path, results = parser.parse_args().json, {}
-    for library in train.LIBRARIES:
-        results[library] = tune(library)
-        files.write_text(path, json.dumps(results, indent=1) + "\n")
+    parser.add_argument("json", type=output_file, help="for the trials; peers in it are skipped")
+    path = parser.parse_args().json
+    with files.reading(path):
+        results = json.loads(path.read_text()) if path.exists() else {}
+    best = {name: values[0] for name, values in GRID.items()}
+    for library in train.LIBRARIES:  # Each starts from the winner of the one before.
+        if library not in results:
+            results[library] = tune(library, best)
+            files.write_text(path, json.dumps(results, indent=1) + "\n")
+        best = results[library]["winner"]
 
 
 if __name__ == "__main__":

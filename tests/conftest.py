@@ -1,4 +1,7 @@
+import atexit
 import os
+import shutil
+import tempfile
 
 import jax
 from hypothesis import settings
@@ -12,3 +15,9 @@ flags = ["--xla_backend_optimization_level=0", os.environ.get("XLA_FLAGS", "")]
 if jax.__version_info__ < (0, 11):
     flags.append("--xla_cpu_use_fusion_emitters=false")  # Twice as fast; since removed.
 os.environ["XLA_FLAGS"] = " ".join(flags)
+
+# One cache for all the processes of a test run, and not the user's own.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = cache = tempfile.mkdtemp(prefix="jaxswarm-tests-")
+    jax.config.update("jax_compilation_cache_dir", cache)
+    atexit.register(shutil.rmtree, cache, ignore_errors=True)

@@ -204,7 +204,7 @@ class PPO(Learner):
 
         def step(carry: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], Stats]:
             params, optimiser = carry
-            minibatch = jax.tree.map(lambda x: x[:, rows], batch)
+            minibatch = jax.tree.map(lambda x: _worlds(x, rows), batch)
             gradient, report = jax.grad(self.loss, has_aux=True)(
                 params, state.policy, minibatch, progress
             )
@@ -288,6 +288,15 @@ def _inputs(policy: NetworkPolicy, worlds: Worlds) -> tuple[Features, Array | No
 
 def _value(policy: NetworkPolicy, memory: Array, worlds: Worlds) -> Array:
     return policy.forward(memory, *_inputs(policy, worlds))[2]
+
+
+def _worlds(array: Array, rows: Array) -> Array:
+    """`array[:, rows]`, as a gather of whole rows of a matrix, which a CPU does fastest."""
+    num_steps, num_envs, *rest = array.shape
+    places = (num_envs * jnp.arange(num_steps)[:, None] + rows).ravel()
+    matrix = array.reshape(num_steps * num_envs, math.prod(rest))
+    picked = matrix.at[places].get(mode="promise_in_bounds")
+    return jax.lax.optimization_barrier(picked).reshape(num_steps, len(rows), *rest)
 
 
 def _forget(done: Array, memory: Array) -> Array:

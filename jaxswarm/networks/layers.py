@@ -21,16 +21,24 @@ def initialisers(config: NetworkConfig, fan_in: int, gain: float = 1.0) -> dict[
 def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Array:
     """A linear layer whose outputs start at `gain` times the size of its inputs."""
     options = initialisers(config, x.shape[-1], gain)
-    layer = nn.Dense(width, dtype=config.dtype, dot_general=_product, **options)
+    options["dot_general"] = lambda x, kernel, *axes, **_: _product(x, kernel)
+    layer = nn.Dense(width, dtype=config.dtype, **options)
     # With one axis of samples, XLA copies much less for the kernel's gradient on a CPU.
     return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], width)
 
 
-def _product(x: Array, kernel: Array, *axes: Any, **options: Any) -> Array:
-    """`x @ kernel`, whose gradient transposes the narrower of its input and its output."""
+@jax.custom_jvp
+def _product(x: Array, kernel: Array) -> Array:
+    return x @ kernel
+
+
+@_product.defjvp
+def _product_jvp(inputs: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The usual rule, written so that the kernel's gradient transposes the narrower operand."""
+    (x, kernel), (x_change, kernel_change) = inputs, changes
     if kernel.shape[0] > kernel.shape[1]:
-        kernel = jax.lax.optimization_barrier(kernel.T).T
-    return jax.lax.dot_general(x, kernel, *axes, **options)
+        kernel_change = jax.lax.optimization_barrier(kernel_change.T).T
+    return x @ kernel, x @ kernel_change + x_change @ kernel
 
 
 def activate(config: NetworkConfig, x: Array) -> Array:

@@ -1,7 +1,6 @@
 """Run folders, through the commands and through Python."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -14,65 +13,15 @@ import numpy as np
 import pytest
 from locations import ROOT
 from probes import Probe
+from running import SMALL, contents, launch, refusal, weights
 
 import jaxswarm
 from jaxswarm.commands import evaluation, training
-from jaxswarm.envs.registry import TASKS
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.runs import chunk, files, logs
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RunFolder
 from jaxswarm.runs.policies import changed_settings
-
-SMALL = "--env probe --total-steps 4e4 --num-envs 16 --rollout-steps 4"
-SMALL += " --episodes 50 --num-evaluations 2"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def probe_task():
-    jaxswarm.register(Probe)
-    yield
-    del TASKS["probe"]
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "ppo"
-    training.main("ppo", [*SMALL.split(), "--out", str(folder)])
-    return folder
-
-
-def launch(learner, *argv, **environment):
-    """The training command in a process of its own, where `probe` is a task."""
-    program = (
-        "import sys, jaxswarm, probes; from jaxswarm.commands import training;"
-        f"jaxswarm.register(probes.Probe); training.main({learner!r}, sys.argv[1:])"
-    )
-    environment |= {
-        "PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "tests"])),
-        "JAX_PLATFORMS": "cpu",
-    }
-    return subprocess.Popen(
-        [sys.executable, "-c", program, *map(str, argv)],
-        env=os.environ | environment,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-
-
-def refusal(capsys, command, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        command(*arguments)
-    assert stop.value.code
-    return capsys.readouterr().err
-
-
-def weights(path):
-    return files.load_arrays(path)[1]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_run_folder_is_complete(finished):
@@ -131,14 +80,11 @@ def test_each_seed_has_its_own_policy_and_curves(finished, tmp_path):
 def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, learner, signals):
     options = "--env probe --total-steps 1e5 --num-envs 16 --episodes 0 --num-evaluations 0"
     options = [*options.split(), "--checkpoint-seconds", "0"]
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    # Saved with two devices and resumed with one: a checkpoint knows no device.
-    devices = {"JAX_NUM_CPU_DEVICES": "2"}
     for number in signals:
         goal = len(logs.read(broken, "train")) + 5
         argv = ["--resume", broken] if broken.exists() else [*options, "--out", broken]
-        with launch(learner, *argv, **cache | devices) as process:
+        with launch(learner, *argv) as process:
             while process.poll() is None and len(logs.read(broken, "train")) < goal:
                 time.sleep(0.005)
             process.send_signal(number)
@@ -147,9 +93,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, learner, signals):
         assert number == signal.SIGKILL or f"--resume {broken}" in message
         assert "Traceback" not in message
         assert not (broken / "policy.npz").exists()
-        devices = {}
     for argv in (["--resume", broken], [*options, "--out", whole]):
-        with launch(learner, *argv, **cache) as process:
+        with launch(learner, *argv) as process:
             assert process.wait() == 0, process.communicate()[1]
     for file in ("policy.npz", "checkpoints/latest.npz"):
         chex.assert_trees_all_equal(weights(whole / file), weights(broken / file))

@@ -1,0 +1,45 @@
+"""Run folders that release 0.1.0 saved must open, whole, in every later one.
+
+Never make `tests/format_1` again. It lacks only the files that a run writes anew from its logs.
+"""
+
+import json
+import shutil
+
+import pytest
+from locations import ROOT
+from running import weights
+
+import jaxswarm
+from jaxswarm.evaluation.episodes import final_key
+from jaxswarm.runs import logs
+from jaxswarm.runs.loop import resume
+
+
+@pytest.fixture(params=["ppo", "dqn"])
+def folder(request, tmp_path):
+    return shutil.copytree(ROOT / "tests" / "format_1" / request.param, tmp_path / request.param)
+
+
+def test_a_policy_scores_as_it_did(folder):
+    env = jaxswarm.make("navigation", num_drones=1)
+    saved = json.loads((folder / "results.json").read_text())["policies"][folder.name]
+    episodes = jaxswarm.evaluate(env, jaxswarm.load_policy(folder, env), final_key(0), 100)
+    assert saved["discounted_return"]["mean"] > 50
+    assert episodes["discounted_return"].mean() == pytest.approx(
+        saved["discounted_return"]["mean"], abs=0.01
+    )
+
+
+def test_a_checkpoint_trains_on(folder):
+    config = json.loads((folder / "config.json").read_text())
+    config["options"]["total_steps"] += 10_000
+    (folder / "config.json").write_text(json.dumps(config))
+    checkpoint, curve = folder / "checkpoints" / "latest.npz", logs.read(folder, "train")
+    before = weights(checkpoint)
+    run = resume(folder)
+    after = weights(checkpoint)
+    assert after.keys() == before.keys()
+    assert 0 < after["num_updates"] - before["num_updates"] < 6
+    assert logs.read(folder, "train")[: len(curve)] == curve
+    assert run.report.results[folder.name]["discounted_return"].mean > 50

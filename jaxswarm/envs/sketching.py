@@ -45,7 +45,7 @@ def paths(axes: Axes, points: np.ndarray) -> None:
 
 def agents(axes: Axes, points: np.ndarray, shown: np.ndarray, style: Style) -> None:
     """A numbered mark in each agent's colour, for those `shown`, bool[agent]."""
-    for agent in np.flatnonzero(shown):
+    for agent in np.flatnonzero(shown).tolist():
         plot(axes, points[agent], style, color=colour(agent), zorder=4)
         if len(points) <= MAX_NUMBERED:
             plot(axes, points[agent], _number(agent))

@@ -50,7 +50,7 @@ def draw(env: "Defense", figure: SubFigure, episode: Episode) -> DrawStep:
     sketching.legend(figure, LEGEND)
 
     def draw_step(time: int) -> None:
-        state: rules.State = episode.states[time]
+        state = episode.states[time]
         here, active, effectors = tracks[time], state.status == rules.ACTIVE, state.effectors
         sketching.lines(field, tracks[max(time - TRACK_STEPS, 0) : time + 1, active], TRACK)
         # A stopped drone's last detection stays put, while its filtered track drifts for a while.
@@ -65,7 +65,8 @@ def draw(env: "Defense", figure: SubFigure, episode: Episode) -> DrawStep:
             ts, memory = episode.steps[time], episode.memories[time]
             shares = np.asarray(_priorities(episode.policy, memory, ts.obs, ts.action_mask))
             bars.stairs(shares, np.arange(env.num_slots + 1) - 0.5, fill=True, color=BLUE)
-        field.scatter(*here[active].T, 12 + 250 * shares[active], BLUE, linewidths=0, zorder=3)
+        x, y = here[active].T
+        field.scatter(x, y, s=12 + 250 * shares[active], c=BLUE, linewidths=0, zorder=3)
 
     return draw_step
 

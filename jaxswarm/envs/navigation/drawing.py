@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from jaxswarm.colours import colour
 from jaxswarm.envs import sketching
 from jaxswarm.envs.contract import DrawStep, Episode
-from jaxswarm.envs.navigation.rules import State
 from jaxswarm.envs.sketching import DARK, LOST, marker, plot
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ def draw(env: "Navigation", figure: SubFigure, episode: Episode) -> DrawStep:
     sketching.legend(figure, LEGEND)
 
     def draw_step(time: int) -> None:
-        state: State = episode.states[time]
+        state = episode.states[time]
         sketching.paths(axes, positions[: time + 1])
         sketching.agents(axes, positions[time], np.ones(env.num_agents, bool), DRONE)
         if state.collided:

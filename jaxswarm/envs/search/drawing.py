@@ -12,7 +12,6 @@ from jaxswarm.colours import BLACK, VERMILION, colour
 from jaxswarm.envs import sketching
 from jaxswarm.envs.contract import DrawStep, Env, Episode
 from jaxswarm.envs.search import bitplanes
-from jaxswarm.envs.search.rules import State
 from jaxswarm.envs.sketching import DARK, GREY, LIGHT, LOST, marker, plot
 
 DRONE = marker("o", colour(0), 10)
@@ -49,7 +48,7 @@ def draw(env: Env, figure: SubFigure, episode: Episode) -> DrawStep:
     sketching.legend(figure, LEGEND)
 
     def draw_step(time: int) -> None:
-        state: State = episode.states[time]
+        state = episode.states[time]
         here, alive = positions[time], state.alive[drones]
         seen = np.asarray(_unpack(state.beliefs.seen), int)[drones]
         world.imshow(SHADES[seen.max(0), free], interpolation="nearest")

@@ -17,7 +17,7 @@ from benchmarks import command
 from benchmarks.goals import OURS
 from benchmarks.harness import Bench, Row, seconds_until
 from benchmarks.peers.task import PeerPolicy
-from benchmarks.peers.train import LIBRARIES
+from benchmarks.peers.train import LIBRARIES, winner
 from benchmarks.report import Part, Plot
 from benchmarks.scores import SCORES, Score
 from jaxswarm.envs.contract import Env, Policy
@@ -109,7 +109,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
         yield {"library": OURS, "options": "default"} | contend(score, default, 1)
         for library in LIBRARIES if bench.peers and score.task == "navigation" else ():
             row = contend(score, ["benchmarks.peers.train", library], args.num_seeds, peer=True)
-            yield {"library": library, "options": "tuned"} | row
+            yield {"library": library, "options": f"tuned on {winner(library)[0]}"} | row
 
 
 PART = Part(

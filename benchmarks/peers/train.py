@@ -24,6 +24,13 @@ def module(library: str) -> Any:
     return importlib.import_module(f"benchmarks.peers.{LIBRARIES[library]}")
 
 
+def winner(library: str) -> tuple[str, Row]:
+    """Whose tuning a peer runs with, and its options: rejax's, until it has had its own."""
+    results = json.loads(TUNING_FILE.read_text())
+    tuned = library if library in results else "rejax"
+    return tuned, results[tuned]["winner"]
+
+
 def flat_task(num_envs: int) -> FlatTask:
     """With the encoder and the shaped reward of our own recipe."""
     env = SCORE.make()
@@ -47,7 +54,7 @@ def main() -> None:
     args = parser.parse_args()
     if not args.out.is_dir() or any(args.out.iterdir()):
         parser.error(f"{args.out} is not an empty folder")
-    options = json.loads(TUNING_FILE.read_text())[args.library]["winner"]
+    options = winner(args.library)[1]
     task = flat_task(options["num_envs"])
     training = module(args.library).ppo(task, args.seed, options)
     for count, layers in enumerate(actors(training, options), 1):

@@ -41,7 +41,7 @@ def main(argv: list[str] | None = None) -> None:
             if args.store:
                 slow.save(args.store)
         else:
-            slow = planners.Planners.load()
+            slow = planners.Planners.load() if "navigation" in tasks else planners.Planners({}, {})
         total = sum(cell.num_episodes for cell in cells)
         print(f"playing {total:,} episodes for {len(cells)} rows, into {out}", file=sys.stderr)
         table = folder.update(out, measuring.measure(cells, origins, slow))

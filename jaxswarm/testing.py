@@ -9,10 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxswarm.envs.contract import GOES_ON, Env, Features, TimeStep
+from jaxswarm.envs.contract import FEATURE_BOUND, GOES_ON, Env, Features, TimeStep
 from jaxswarm.envs.sampling import sample_allowed
-
-FEATURE_BOUND = 25.0  # No encoder's output may be larger in size, at any setting.
 
 
 def check_contract(env: Env, max_steps: int = 1001, num_envs: int = 3) -> None:

@@ -7,8 +7,7 @@ from gymnasium import spaces
 
 from jaxswarm.adapters.view import View
 from jaxswarm.checks import InputError
-from jaxswarm.envs.contract import Env
-from jaxswarm.testing import FEATURE_BOUND
+from jaxswarm.envs.contract import FEATURE_BOUND, Env
 
 
 def box(shape: tuple[int, ...]) -> spaces.Box:

@@ -14,10 +14,9 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.envs.autoreset import Worlds, select
-from jaxswarm.envs.contract import Env, Features, Node, TimeStep, static
+from jaxswarm.envs.contract import FEATURE_BOUND, Env, Features, Node, TimeStep, static
 from jaxswarm.envs.registry import make
 from jaxswarm.learners.learner import Learner
-from jaxswarm.testing import FEATURE_BOUND
 
 
 class View(Node):

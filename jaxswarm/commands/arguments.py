@@ -14,11 +14,12 @@ import jax
 import platformdirs
 import yaml
 
+from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import TASKS, make
 from jaxswarm.options import nest
-from jaxswarm.runs import hosts
+from jaxswarm.runs import files, hosts
 
 DEFAULT_TASK = "search"
 CACHE_BYTES = 2**30
@@ -41,6 +42,18 @@ def parse(
     args, rest = command.parse_known_args(argv)
     keep_compiled_programs()
     return args, nested(rest)
+
+
+def parse_with_settings(
+    command: argparse.ArgumentParser, argv: list[str] | None
+) -> tuple[argparse.Namespace, dict[str, Any]]:
+    """For a command whose only other options are the task's settings, `--env.NAME VALUE`."""
+    args, options = parse(command, argv)
+    settings = options.pop("env", {})
+    for name in options:
+        checks.choice("option", name, vars(args))
+        raise InputError(f"--{name} takes a value and has no parts; only --env has")
+    return args, settings
 
 
 def keep_compiled_programs() -> None:
@@ -67,15 +80,14 @@ def nested(words: list[str]) -> dict[str, Any]:
 
 def output_file(text: str) -> Path:
     """An argument type: fails now, not after the work whose results the file is to hold."""
-    path = Path(text)
-    if path.is_dir() or not path.parent.is_dir():
-        raise argparse.ArgumentTypeError(f"{path} is not a file in an existing folder")
-    return path
+    try:
+        return files.writable(Path(text))
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def make_env(task: str | None, options: dict[str, Any]) -> Env:
-    """Builds the task, taking its settings out of `options`."""
-    return make(task or DEFAULT_TASK, **options.pop("env", {}))
+def make_env(task: str | None, settings: dict[str, Any]) -> Env:
+    return make(task or DEFAULT_TASK, **settings)
 
 
 def print_help(

@@ -21,17 +21,14 @@ MAX_SPLIT_PANELS = 24  # rows of them, one for each point
 @arguments.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = _parser()
-    args, options = arguments.parse(parser, argv)
-    for name in options.keys() - {"env"}:
-        checks.choice("option", name, vars(args))
-        raise checks.InputError(f"--{name} takes a value and has no parts; only --env has")
+    args, fixed = arguments.parse_with_settings(parser, argv)
     if args.help:
-        arguments.print_help(parser, arguments.make_env(args.env, options))
+        arguments.print_help(parser, arguments.make_env(args.env, fixed))
         return
 
     seed = checks.integer("seed", args.seed, 0, MAX_SEED)
     episodes = checks.integer("episodes", args.episodes, 1, MAX_EPISODES)
-    fixed, axes = options.get("env", {}), _axes(args)
+    axes = _axes(args)
     points = sweeps.grid(args.env or arguments.DEFAULT_TASK, fixed, axes)
     env = points[0][1]
     metrics = distinct(args.metric or (name for name, m in env.metrics.items() if m.shown))

@@ -75,7 +75,7 @@ def _join_hosts(args: argparse.Namespace) -> None:
 def _resolve(learner: str, options: dict[str, Any], task: str | None = None) -> RunConfig | Plan:
     options = dict(options)
     settings = dict(options.pop("env", {}))
-    env = arguments.make_env(settings.pop("name", task), {"env": settings})
+    env = arguments.make_env(settings.pop("name", task), settings)
     recipe, rank_by = options.pop("recipe", "default"), options.pop("rank_by", None)
     if "sweep" in options:
         over = options.pop("sweep")

@@ -17,11 +17,8 @@ from jaxswarm.runs.policies import load_policy
 @arguments.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = _parser()
-    args, options = arguments.parse(parser, argv)
-    env = arguments.make_env(args.env, options)
-    for name in options:
-        checks.choice("option", name, vars(args))
-        raise checks.InputError(f"--{name} takes a value and has no parts; only --env has")
+    args, settings = arguments.parse_with_settings(parser, argv)
+    env = arguments.make_env(args.env, settings)
     if args.help:
         arguments.print_help(parser, env)
     else:

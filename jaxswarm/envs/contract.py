@@ -29,6 +29,8 @@ ENDS = 2  # Nothing follows: the rest is worth 0.
 # Subtracting it changes no expectation, and lets a planner tell actions apart much sooner.
 LUCK = "luck"
 
+FEATURE_BOUND = 25.0  # No encoder's output may be larger in size, at any setting.
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -32,6 +32,12 @@ def sample(key: Array, logits: Array) -> Array:
     return jnp.argmax((cumulative >= threshold) & (weights > 0), -1).astype(jnp.int32)
 
 
+def sample_best(key: Array, scores: Array, action_mask: Array) -> Array:
+    """int32[...]: the best allowed action, with a draw among ties."""
+    scores = mask_scores(scores, action_mask)
+    return sample_allowed(key, scores == scores.max(-1, keepdims=True))
+
+
 def sample_allowed(key: Array, action_mask: Array) -> Array:
     """int32[...]: uniform over the allowed actions, or over all if none is allowed."""
     return pick_allowed(jax.random.bits(key, action_mask.shape[:-1], jnp.uint32), action_mask)

@@ -23,6 +23,7 @@ from jaxswarm.runs import devices
 
 # JAX 0.10's newer code generator compiles these programs more slowly, and they run no faster.
 CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+RUNS_ONCE = {"xla_backend_optimization_level": 0}  # Optimising it would take longer than it runs.
 
 
 def init_seeds(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
@@ -86,9 +87,9 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool) -> tuple[Any, An
     def update(learner: Learner, states: Any, num_updates: Array) -> Any:
         return each_run(functools.partial(_updates, num_updates), learner, states)
 
-    options = {} if accelerator else CPU_OPTIONS
+    options, once = ({}, {}) if accelerator else (CPU_OPTIONS, RUNS_ONCE)
     return (
-        program(init, (whole, whole, whole), split, compiler_options=options),
+        program(init, (whole, whole, whole), split, compiler_options=options | once),
         program(
             update,
             (whole, split, whole),

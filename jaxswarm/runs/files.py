@@ -45,6 +45,15 @@ def writing(path: Path) -> Iterator[None]:
         raise OSError(f"cannot write {path}: {error.strerror}") from error
 
 
+def writable(path: Path) -> Path:
+    """Refuses a bad `path` now, not after the work whose result it is to hold."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} is not a file in an existing folder")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"the folder of {path} is read-only")
+    return path
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as file:
         file.write(text.encode())

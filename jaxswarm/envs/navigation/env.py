@@ -13,6 +13,7 @@ from jaxswarm.checks import InputError
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import DrawStep, Env, Episode, Metric, TimeStep, compiled, shared_stream
 from jaxswarm.envs.navigation import heuristic, observations, rules
+from jaxswarm.envs.navigation.baselines import Heuristic
 from jaxswarm.envs.navigation.observations import Obs
 from jaxswarm.envs.navigation.recipes import RECIPES
 from jaxswarm.envs.navigation.rules import Outcome, State
@@ -46,7 +47,7 @@ class Navigation(Env):
         "egocentric": observations.egocentric,
         "moves": observations.moves,
     }
-    baselines: ClassVar = {"random": lambda env: RandomPolicy()}
+    baselines: ClassVar = {"random": lambda env: RandomPolicy(), "heuristic": Heuristic}
 
     scenario: Scenario
 

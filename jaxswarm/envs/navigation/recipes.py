@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from jaxswarm.envs.navigation import rules
+import numpy as np
+
 from jaxswarm.envs.navigation.scenario import REWARDS, Scenario
 
 MAX_EFFORT = 32
@@ -16,7 +17,9 @@ NETWORK = {
 
 def _effort(scenario: Scenario) -> int:
     """A run's length, in runs of one drone on the benchmark, whose route is 9 steps long."""
-    routes = int(rules.steps_to_goal(scenario, scenario.start_cells).sum()) / 9
+    ends = (np.asarray(scenario.start_cells), np.asarray(scenario.goal_cells))
+    starts, goals = (np.array(np.unravel_index(cells, scenario.clearance.shape)) for cells in ends)
+    routes = int(np.abs(goals - starts).max(0).sum()) / 9
     return min(max(round(routes), 1) * (2 if scenario.change_altitude else 1), MAX_EFFORT)
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -145,27 +146,25 @@ def from_mapping(mapping: Mapping[str, Any]) -> Scenario:
     change_altitude = checks.flag("change_altitude", mapping["change_altitude"])
     _check_team(starts, goals, set(obstacles), change_altitude)
     rewards = {
-        name: jnp.float32(checks.number(name, mapping[name], -MAX_REWARD, MAX_REWARD))
+        name: np.float32(checks.number(name, mapping[name], -MAX_REWARD, MAX_REWARD))
         for name in REWARDS
     }
     discount_factor = checks.number("discount_factor", mapping["discount_factor"], 0, 1)
     max_num_steps = checks.integer("max_num_steps", mapping["max_num_steps"], 1, MAX_STEPS)
 
-    def flatten(positions: list[Position]) -> Array:
-        return jnp.asarray(
-            np.ravel_multi_index(tuple(np.transpose(positions)), grid_size), jnp.int32
-        )
+    def flatten(positions: list[Position]) -> np.ndarray:
+        return np.ravel_multi_index(tuple(np.transpose(positions)), grid_size).astype(np.int32)
 
-    return Scenario(
-        change_altitude=change_altitude,
-        start_cells=flatten(starts),
-        goal_cells=flatten(goals),
-        discount_factor=jnp.float32(discount_factor),
-        max_num_steps=jnp.int32(max_num_steps),
-        alpha=jnp.float32(checks.positive("alpha", mapping["alpha"])),
-        clearance=jnp.asarray(_clearance(grid_size, obstacles), jnp.float32),
-        **rewards,
-    )
+    leaves = rewards | {
+        "start_cells": flatten(starts),
+        "goal_cells": flatten(goals),
+        "discount_factor": np.float32(discount_factor),
+        "max_num_steps": np.int32(max_num_steps),
+        "alpha": np.float32(checks.positive("alpha", mapping["alpha"])),
+        "clearance": _clearance(grid_size, obstacles).astype(np.float32),
+    }
+    # Put, not converted by `jnp`, which would compile for each: `make` is part of every start.
+    return Scenario(change_altitude=change_altitude, **jax.device_put(leaves))
 
 
 def _as_list(value: Any) -> list[Any] | None:

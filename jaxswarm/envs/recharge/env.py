@@ -14,7 +14,6 @@ from jaxswarm.envs.contract import (
     Env,
     Episode,
     Features,
-    Metric,
     Policy,
     TimeStep,
     compiled,
@@ -54,10 +53,7 @@ class Recharge(Env):
 
     name = "recharge"
     centralised = False
-    metrics = scoring.METRICS | {
-        "idle_fraction": Metric(lower_is_better=True),
-        "charger_losses": Metric(shown=False, lower_is_better=True),
-    }
+    metrics = scoring.METRICS
     encoders: ClassVar[Mapping[str, Callable[[Any, Any], Features]]] = {
         "entities": observations.entities,
         "flat": observations.flat,

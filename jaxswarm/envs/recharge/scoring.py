@@ -29,13 +29,13 @@ METRICS = {
     "client_survival": Metric(),
     "delivered": Metric(),
     "cycles": Metric(),
-    "idle_fraction": Metric(),
+    "idle_fraction": Metric(lower_is_better=True),
     "task_return": Metric(),
     "all_alive": Metric(binary=True, shown=False),
     "uptime": Metric(shown=False),
     "needed": Metric(shown=False),
     "base_fraction": Metric(shown=False),
-    "charger_losses": Metric(shown=False),
+    "charger_losses": Metric(shown=False, lower_is_better=True),
     "length": Metric(shown=False),
 }
 

@@ -58,8 +58,8 @@ CONTENDERS = (  # Ours comes first.
     Contender("ppo", "Stable-Baselines3", "one thread"),
     Contender("ppo", "Stable-Baselines3", "all threads", {"threads": "all"}, TASKS[:1]),
     Contender("dqn", OURS),
-    Contender("dqn", "rejax", "sampling as we do", {"quick_replay": True}),
-    Contender("dqn", "rejax", "as shipped", {"quick_replay": False}, TASKS[:1]),
+    Contender("dqn", "rejax", None, {"quick_replay": False}),
+    Contender("dqn", "rejax", "with our sampling", {"quick_replay": True}),
 )
 
 

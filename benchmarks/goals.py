@@ -10,6 +10,7 @@ from benchmarks.report import figure
 
 MPE = "MPE_simple_spread_v3"
 OURS = "jaxswarm"
+USUAL_WORLDS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,8 +44,13 @@ def throughput(rows: list[Row]) -> Iterator[Goal]:
     peer = rates.pop(MPE, None)
     for task, own in rates.items():
         if peer and not task.endswith("× 10"):
-            ratio = max(own.values()) / max(peer.values())
             aim = 30 if task == "navigation" else 2
+            if USUAL_WORLDS in own:
+                ratio = own[USUAL_WORLDS] / peer[USUAL_WORLDS]
+                yield Goal(
+                    f"Stepping {task} against MPE, {USUAL_WORLDS:,} worlds", ratio, "×", 1, aim
+                )
+            ratio = max(own.values()) / max(peer.values())
             yield Goal(f"Stepping {task} against MPE, each at its best size", ratio, "×", 1, aim)
     for task, own in rates.items():
         for size in own.keys() & {size / 10 for size in own}:
@@ -53,14 +59,11 @@ def throughput(rows: list[Row]) -> Iterator[Goal]:
 
 def equal_work(rows: list[Row]) -> Iterator[Goal]:
     for ours in (row for row in rows if row["library"] == OURS and not row["variant"]):
-        peers = [
-            row["steps_per_second"]
-            for row in _like(ours, rows, "learner", "task")
-            if row["library"] == "rejax"
-        ]
-        if peers:
-            about = f"{ours['learner'].upper()} on {ours['task']} against rejax, at equal work"
-            yield Goal(about, ours["steps_per_second"] / max(peers), "×", 1.3, 2)
+        for peer in _like(ours, rows, "learner", "task"):
+            if peer["library"] == "rejax":
+                name = " ".join(filter(None, ("rejax", peer["variant"])))
+                about = f"{ours['learner'].upper()} on {ours['task']} against {name}"
+                yield Goal(about, ours["steps_per_second"] / peer["steps_per_second"], "×", 1.3, 2)
 
 
 def time_to_score(rows: list[Row]) -> Iterator[Goal]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
@@ -58,12 +57,11 @@ def random_step(env: Env, key: Array, worlds: Worlds) -> tuple[Worlds, Any]:
 
 @functools.partial(jax.jit, donate_argnames="carry")
 def play(step: Step, carry: tuple[Array, Any, Any], num_steps: Array) -> tuple[Array, Any, Any]:
-    """Every feature of every step is added to a total of its own, so none can be skipped."""
+    """Every feature of every step is written out, as into a rollout, so none can be skipped."""
 
-    def body(_: Array, carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
-        count, worlds, totals = carry
-        worlds, outputs = step(jax.random.fold_in(jax.random.key(1), count), worlds)
-        return count + 1, worlds, jax.tree.map(jnp.add, totals, outputs)
+    def body(index: Array, carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
+        count, worlds, _ = carry
+        return count + 1, *step(jax.random.fold_in(jax.random.key(1), count), worlds)
 
     return jax.lax.fori_loop(0, num_steps, body, carry)
 
@@ -74,13 +72,13 @@ class Player:
     def __init__(self, step: Step, worlds: Any) -> None:
         began, self.step = time.perf_counter(), step
         outputs = jax.eval_shape(step, jax.random.key(0), worlds)[1]
-        self.totals = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outputs)
+        self.blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outputs)
         self.start(worlds)
         self.program = play.lower(step, self.carry, np.int32(0)).compile()
         self.compile_seconds = time.perf_counter() - began
 
     def start(self, worlds: Any) -> None:
-        self.carry = jax.device_put((np.int32(0), worlds, self.totals), may_alias=False)
+        self.carry = jax.device_put((np.int32(0), worlds, self.blank), may_alias=False)
 
     def __call__(self, num_steps: int) -> None:
         self.carry = jax.block_until_ready(self.program(self.step, self.carry, np.int32(num_steps)))

@@ -25,7 +25,11 @@ from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.runs import files
 
 # Runs that are just long enough to pass. Schedules span the run, however short.
-SHORT_STEPS = {"navigation": 400_000, "search": 1_500_000, "defense": 32_768}
+SHORT = {
+    "navigation": "--recipe=quick",
+    "search": "--total-steps=1200000",
+    "defense": "--total-steps=32768",
+}
 
 
 def race(
@@ -104,7 +108,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
     for score in (score for task, score in SCORES.items() if task in args.env):
         default = ["train.ppo", "--env", score.task]
         default += [f"--env.{name}={value}" for name, value in score.settings.items()]
-        short = [*default, f"--total-steps={SHORT_STEPS[score.task]}", "--num-evaluations=0"]
+        short = [*default, SHORT[score.task], "--num-evaluations=0"]
         yield {"library": OURS, "options": "short"} | contend(score, short, args.num_seeds)
         yield {"library": OURS, "options": "default"} | contend(score, default, 1)
         for library in LIBRARIES if bench.peers and score.task == "navigation" else ():

@@ -108,6 +108,7 @@ def test_goals_hold_us_against_the_fastest_peer(tmp_path):
     assert [(line[1], line[-1]) for line in goals.table(tmp_path)[1:]] == [
         ("1.50×", "must"),
         ("15.0×", "no"),
+        ("6.00×", "aim"),
         ("3.00×", "aim"),
         ("1.50×", "no"),
         ("not reached", "no"),

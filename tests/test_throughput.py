@@ -34,8 +34,8 @@ def test_play_takes_the_steps_asked_for_and_staggering_spreads_the_ages():
     player = throughput.Player(counting, np.zeros(4, np.int32))
     player(3)
     player(2)
-    _, age, totals = player.carry
-    assert (age.tolist(), totals.tolist()) == ([5] * 4, [0 + 1 + 2 + 3 + 4] * 4)
+    _, age, last = player.carry
+    assert (age.tolist(), last.tolist()) == ([5] * 4, [4] * 4)
     player.start(np.zeros(4, np.int32))
     assert player.staggered().tolist() == [400, 267, 134, 1]
 

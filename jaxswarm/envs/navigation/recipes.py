@@ -51,7 +51,20 @@ def ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
         "network": NETWORK
         | {"encoder": "moves", "body": "sets", "entity_widths": (), "shared_widths": (16,)},
     }
-    return {"default": default, "online": default | online}
+    # Tuned for the time to a good policy for two drones. The critic has its own layers, so that
+    # its large early errors leave the actor alone.
+    quick = {
+        "total_steps": 32_768 * max(_effort(scenario), 2),
+        "num_envs": 128,
+        "num_minibatches": 2,
+        "learning_rate": 0.02,
+        "final_learning_rate": 0.002,
+        "max_grad_norm": 1e4,
+        "entropy_weight": 0.03,
+        "normalise_reward": False,
+        "network": {"encoder": "egocentric"},
+    }
+    return {"default": default, "quick": default | quick, "online": default | online}
 
 
 def dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:

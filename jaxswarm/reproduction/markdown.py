@@ -49,11 +49,10 @@ def figure(metric: str, estimate: Estimate | None, signed: bool = False) -> str:
     unit = UNITS[metric]
 
     def number(value: float, sign: str = "") -> str:
-        return f"{value * unit.scale:{sign}z.{unit.digits}f}".replace("-", "−")
+        nearly_all = unit.scale == 100 and 0.9995 <= value < 0.99995  # It must not read as 100.
+        return f"{value * unit.scale:{sign}z.{unit.digits + nearly_all}f}".replace("-", "−")
 
     text = number(estimate.mean, "+" * signed)
-    if unit.scale == 100 and text == "100.0" and estimate.mean < 1:  # A failure must show.
-        text = f"{estimate.mean * 100:.2f}"
     if estimate.low is None or estimate.high is None:
         return text
     return f"{text} [{number(estimate.low)}, {number(estimate.high)}]"

@@ -162,6 +162,8 @@ def _id(task: type[Env]) -> str:
 
 def register(task: type[Env]) -> None:
     """Lets `gymnasium.make` and `make_vec` find a task that `jaxswarm.register` knows."""
+    if TASKS.get(task.name) is not task:  # A subclass would quietly get its parent's rules.
+        raise checks.InputError(f"pass {task.__name__} to jaxswarm.register first")
     gymnasium.register(
         _id(task),
         entry_point=f"{__name__}:GymEnv",

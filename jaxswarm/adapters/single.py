@@ -87,7 +87,7 @@ class Single:
         self._started()
         from jaxswarm.viewing.stage import Stage  # Loads matplotlib.
 
-        env, states = self.view.env, jax.device_get(self._history)
+        env, states = self.view.env, self._history
         (frame,) = Stage(env, {env.name: Episode(states)}).frames(np.array([len(states) - 1]))
         return np.array(frame)
 

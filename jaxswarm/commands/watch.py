@@ -11,7 +11,7 @@ from jaxswarm.commands import arguments
 from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.episodes import MAX_EPISODES, evaluate, final_key
 from jaxswarm.runs.config import MAX_SEED
-from jaxswarm.runs.policies import load_policy
+from jaxswarm.runs.policies import PRETRAINED, load_policy
 
 
 @arguments.plain_errors()
@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
 def _watch(env: Env, args: argparse.Namespace) -> None:
     from jaxswarm.viewing import film, output, replay  # Only now, so that --help is quick.
 
-    sources = args.policy or ["pretrained"]
+    sources = args.policy or [PRETRAINED]
     film.check_film(env, len(sources), args.max_frames, args.fps)
     out = output.claim(Path(args.out or f"{env.name}.gif"), film.FORMATS, args.overwrite)
     key = final_key(checks.integer("seed", args.seed, 0, MAX_SEED))
@@ -63,15 +63,16 @@ def _watch(env: Env, args: argparse.Namespace) -> None:
     metric = replay.checked_metric(env, args.worst)
     if args.episodes is not None and args.worst is None:
         raise checks.InputError("--episodes goes with --worst; --episode N picks one by its number")
+    count = 1000 if args.episodes is None else args.episodes
+    count = checks.integer("episodes", count, 1, MAX_EPISODES)
     policies = {source: load_policy(source, env) for source in sources}
 
     scored = None
     if args.worst is not None:
-        count = 1000 if args.episodes is None else args.episodes
         results = evaluate(env, policies[sources[0]], key, count)
         episode = replay.worst_episode(env, results, metric)
         scored = results[metric][episode]
-        print(f"the worst of {len(results[metric]):,} episodes for {sources[0]}, by {metric}:")
+        print(f"the worst of {count:,} episodes for {sources[0]}, by {metric}:")
     result = film.watch(env, policies, key, episode, args.max_frames, args.fps)
     result.save(out)
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 
 from jaxswarm.colours import BLACK, BLUE, ORANGE
 from jaxswarm.envs.contract import Env
+from jaxswarm.evaluation import plots
 from jaxswarm.runs import files, logs
 
 COLUMNS = 3
 DPI = 90
+BAND_ALPHA = 0.2
 # The label and the look of each log.
 KINDS: dict[str, tuple[str, dict[str, Any]]] = {
     "train": ("training episodes", {}),
@@ -86,7 +86,7 @@ def plot(axes: Axes, history: History, name: str, **style: Any) -> None:
         groups = [values[steps == tick] for tick in ticks]
         low, mean, high = np.array([(each.min(), each.mean(), each.max()) for each in groups]).T
         if kind == "train":
-            axes.fill_between(ticks, low, high, color=style["color"], alpha=0.2, linewidth=0)
+            axes.fill_between(ticks, low, high, color=style["color"], alpha=BAND_ALPHA, linewidth=0)
         else:
             axes.vlines(ticks, low, high, color=style["color"])
         axes.plot(ticks, mean, **style | KINDS[kind][1])
@@ -95,18 +95,14 @@ def plot(axes: Axes, history: History, name: str, **style: Any) -> None:
 def legend(figure: Figure, histories: Sequence[History], runs: dict[str, dict[str, Any]]) -> None:
     """Explains the marks, after the `runs`, which map labels to the styles of their lines."""
     colour = BLACK if runs else BLUE
-    entries: dict[str, Any] = {label: Line2D([], [], **style) for label, style in runs.items()}
+    styles = dict(runs)
     for kind, (label, look) in KINDS.items():
         if any(history[kind] for history in histories):
-            entries[label] = Line2D([], [], color=colour, **look)
+            styles[label] = {"color": colour, **look}
     if any(num_seeds(history) > 1 for history in histories):
-        entries["lowest to highest seed"] = Patch(color=colour, alpha=0.2, linewidth=0)
-    fitting = int(figure.get_figwidth() * 11 / (max(map(len, entries)) + 8))  # 11 letters an inch
-    box = figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=max(fitting, 1), frameon=False
-    )
-    for text in box.get_texts():
-        text.set_parse_math(False)
+        styles["lowest to highest seed"] = {"color": colour, "alpha": BAND_ALPHA, "linewidth": 7}
+    with plots.plain_text():
+        plots.legend(figure, styles)
 
 
 def num_seeds(history: History) -> int:

@@ -32,13 +32,8 @@ SECONDS = 8  # A film lasts about this long, if that makes 2 to 15 frames a seco
 
 def show(env: Env, state: Any) -> Picture:
     """One world's state as a matplotlib figure."""
-    wanted = jax.eval_shape(env.reset, jax.random.key(0))[0]
-    if _shapes(state) != _shapes(wanted):
-        raise checks.InputError(
-            f"this is not one state of this {env.name} task. Pass the first of the two values of "
-            "reset or step; from a batch, pick one with jax.tree.map(lambda x: x[0], states)"
-        )
-    stage = Stage(env, {env.name: Episode([jax.device_get(state)])})
+    _check_state(env, state)
+    stage = Stage(env, {env.name: Episode([state])})
     stage.draw_step(0)
     return stage.figure
 
@@ -84,6 +79,11 @@ class Film:
         fps: float | None = None,
     ) -> None:
         max_frames, fps = check_film(env, len(episodes), max_frames, fps)
+        for title, episode in episodes.items():
+            states = getattr(episode, "states", None)
+            if not isinstance(states, Sequence) or not states:
+                raise checks.InputError(f"{title} must be an Episode with a list of states")
+            _check_state(env, states[0])
         self.env, self.episodes = env, episodes
         last = max(len(episode.states) for episode in episodes.values()) - 1
         # A whole stride, since an uneven one makes steady motion stutter.
@@ -93,13 +93,15 @@ class Film:
     @functools.cached_property
     def frames(self) -> list[Image.Image]:
         """The picture at each of `times`, all in one palette."""
-        samples = self.times[:: -(-len(self.times) // PALETTE_FRAMES)]
+        # With the last, since how an episode ends may have a colour of its own.
+        places = np.linspace(0, len(self.times) - 1, PALETTE_FRAMES).astype(int)
+        samples = self.times[np.unique(places)]
         frames = Stage(self.env, self.episodes).frames(np.append(samples, self.times))
         palette = formats.palette(itertools.islice(frames, len(samples)))
         return [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a GIF or an HTML page, by the suffix."""
+        """Writes a GIF or an HTML page, by the suffix. Replaces a file of that name."""
         path = output.claim(Path(path), FORMATS, overwrite=True)
         content = FORMATS[path.suffix.lower()](self.frames, self.fps)
         with files.atomic(path) as file:
@@ -124,6 +126,14 @@ def _title(source: Any, place: int | None = None) -> str:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     return "policy" if place is None else f"policy {place}"
+
+
+def _check_state(env: Env, state: Any) -> None:
+    if _shapes(state) != _shapes(jax.eval_shape(env.reset, jax.random.key(0))[0]):
+        raise checks.InputError(
+            f"this is not one state of this {env.name} task. Pass the first of the two values of "
+            "reset or step; from a batch, pick one with jax.tree.map(lambda x: x[0], states)"
+        )
 
 
 def _shapes(tree: Any) -> Any:

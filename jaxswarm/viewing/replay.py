@@ -59,9 +59,12 @@ def checked_metric(env: Env, metric: str | None) -> str:
 def describe(env: Env, episode: Episode, time: int, *more: str) -> str:
     """The step, with the first two metrics of the episode so far, and any `more`."""
     names = [name for name, metric in env.metrics.items() if metric.shown and not metric.defined_by]
-    values = {name: episode.steps[time].metrics[name] for name in (*names[:2], *more)}
-    figures = [f"{name} {round(float(value), 2):g}" for name, value in values.items()]
-    return ",  ".join([f"step {time}", *figures])
+    values, parts = episode.steps[time].metrics, [f"step {time}"]
+    for name in dict.fromkeys([*names[:2], *more]):
+        needs = env.metrics[name].defined_by
+        defined = needs is None or values[needs]
+        parts.append(f"{name} {round(float(values[name]), 2):zg}" if defined else f"no {name}")
+    return ",  ".join(parts)
 
 
 def _on_host(tree: Any) -> Any:

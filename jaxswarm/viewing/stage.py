@@ -1,9 +1,11 @@
 """Episodes side by side on one figure, and their frames."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 
+import jax
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -30,7 +32,7 @@ class Stage:
         self.figure = Picture(size, DPI, layout="constrained")
         places = self.figure.add_gridspec(num_rows, num_columns)
         self.panels = [
-            _Panel(self.figure.add_subfigure(places[index]), env, name, episode)
+            _Panel(self.figure.add_subfigure(places[index]), env, str(name), episode)
             for index, (name, episode) in enumerate(episodes.items())
         ]
 
@@ -68,6 +70,7 @@ class Stage:
 
 class _Panel:
     def __init__(self, figure: SubFigure, env: Env, name: str, episode: Episode) -> None:
+        episode = dataclasses.replace(episode, states=jax.device_get(episode.states))
         self.figure, self.env, self.episode = figure, env, episode
         title = name if len(name) <= MAX_TITLE else "…" + name[1 - MAX_TITLE :]
         # The empty second line keeps room for the status.

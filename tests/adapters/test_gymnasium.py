@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode
 from probes import Probe, TeamProbe
 
 from jaxswarm import InputError
-from jaxswarm.adapters.gymnasium import GymEnv, GymVectorEnv
+from jaxswarm.adapters.gymnasium import GymEnv, GymVectorEnv, register
 from jaxswarm.adapters.view import View
 from jaxswarm.envs.registry import TASKS
 
@@ -69,6 +69,14 @@ def test_make_finds_the_tasks_and_a_lone_agent_has_a_discrete_space():
     _, reward, _, _, info = worlds.step(np.array([6, 6, 6]))
     assert reward.tolist() == [-1] * 3
     assert info["action_mask"].shape == (3, 8)
+
+
+def test_a_subclass_is_not_registered_with_its_parents_rules():
+    class Changed(TASKS["navigation"]):
+        pass
+
+    with pytest.raises(InputError, match=r"Changed to jaxswarm\.register"):
+        register(Changed)
 
 
 @pytest.mark.parametrize("kind", [Probe, TeamProbe])

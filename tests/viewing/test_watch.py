@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+import types
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from probes import Probe
 import jaxswarm
 from jaxswarm import InputError
 from jaxswarm.commands import watch as command
+from jaxswarm.envs.contract import Episode
 from jaxswarm.evaluation.episodes import BLOCK, final_key
 from jaxswarm.viewing import Film, record, replay, show, watch, worst_episode
 from jaxswarm.viewing.stage import Stage
@@ -85,6 +87,32 @@ def test_worst_minds_direction_ties_and_undefined_values():
     assert worst_episode(defense, dict.fromkeys(defense.metrics, np.array([1, 7, 3.0]))) == 1
 
 
+def test_a_failure_gets_no_time_to_find():
+    env = jaxswarm.make("search")
+    values = dict.fromkeys(env.metrics, 0) | {"time_to_find": 200}
+    steps = [types.SimpleNamespace(metrics=values | {"success": found}) for found in (0, 1)]
+    lines = [replay.describe(env, Episode((), steps), time, "time_to_find") for time in (0, 1)]
+    assert [line.split(",  ")[-1] for line in lines] == ["no time_to_find", "time_to_find 200"]
+
+
+def test_a_film_of_your_own_states_keeps_the_colour_of_its_end():
+    class GreenAtLast(Probe):
+        def draw(self, figure, episode):
+            assert isinstance(episode.states[0]["cue"], np.ndarray)
+            axes = figure.add_subplot(xticks=(), yticks=())
+            return lambda time: axes.scatter(0, 0, s=400, color="lime" if time == 7 else "red")
+
+    env = GreenAtLast.create()
+    state = env.reset(KEY)[0]
+    last = Film(env, {0.5: Episode([state] * 8)}).frames[-1].convert("RGB")
+    assert (0, 255, 0) in {rgb for _, rgb in last.getcolors()}
+    for wrong in ([state], Episode([]), Episode(state)):
+        with pytest.raises(InputError, match="Episode with a list of states"):
+            Film(env, {"mine": wrong})
+    with pytest.raises(InputError, match="not one state"):
+        Film(env, {"mine": Episode([env.reset(KEY)])})
+
+
 def test_a_long_episode_is_thinned_and_keeps_both_ends(film):
     assert film.times.tolist() == [0, 8, 16, 24, 32, 40, 48, 50]
     for max_frames in range(2, 60):
@@ -153,6 +181,7 @@ def test_what_cannot_be_drawn_gets_a_message(film, monkeypatch):
         ("--out missing/film.gif", "existing folder"),
         ("--worst sucess", "Did you mean 'success'"),
         ("--episodes 5", "goes with --worst"),
+        ("--worst --episodes 0 --policy never_loaded", "error: episodes must be between"),
         ("--episode -1", "episode must be between"),
         ("--max-frames 1", "max_frames must be between"),
         ("--fps 0", "fps must be between"),

@@ -1,6 +1,7 @@
 """The true map with paths, radio links and wrecks, and beside it what each drone believes."""
 
 import math
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -10,9 +11,12 @@ from matplotlib.figure import SubFigure
 
 from jaxswarm.colours import BLACK, VERMILION, colour
 from jaxswarm.envs import sketching
-from jaxswarm.envs.contract import DrawStep, Env, Episode
+from jaxswarm.envs.contract import DrawStep, Episode
 from jaxswarm.envs.search import bitplanes
 from jaxswarm.envs.sketching import DARK, GREY, LIGHT, LOST, marker, plot
+
+if TYPE_CHECKING:
+    from jaxswarm.envs.search.env import Search
 
 DRONE = marker("o", colour(0), 10)
 TARGET = marker("*", VERMILION, 15, markeredgecolor=BLACK, markeredgewidth=0.6, zorder=3)
@@ -33,7 +37,7 @@ SHADES = np.reshape(255 * to_rgba_array([GREY, LIGHT, DARK, "white"]), (2, 2, 4)
 _unpack = jax.jit(bitplanes.unpack)
 
 
-def draw(env: Env, figure: SubFigure, episode: Episode) -> DrawStep:
+def draw(env: "Search", figure: SubFigure, episode: Episode) -> DrawStep:
     scenario = episode.states[0].scenario
     free, drones = np.asarray(_unpack(scenario.free), int), np.arange(scenario.team_size)
     positions = np.array([state.position[drones, ::-1] for state in episode.states])  # (x, y)
@@ -64,13 +68,8 @@ def draw(env: Env, figure: SubFigure, episode: Episode) -> DrawStep:
             if seen[drone][tuple(scenario.target)]:
                 plot(axes, target, TARGET, markersize=10)
             plot(axes, here[state.beliefs.broken[drone] >> drones & 1 == 1], LOST, markersize=7)
-            plot(
-                axes,
-                here[drone],
-                DRONE if alive[drone] else LOST,
-                color=colour(drone),
-                markersize=6,
-            )
+            style = DRONE if alive[drone] else LOST
+            plot(axes, here[drone], style, color=colour(drone), markersize=6)
 
     return draw_step
 

@@ -103,7 +103,9 @@ def _parse(name: str, about: str, parts: Sequence[Part], argv: list[str] | None)
         parser.add_argument("--json", type=output_file, metavar="FILE", help="a copy of the JSON")
     for option, keywords in OPTIONS.items():
         if any(option in part.options for part in parts):
-            described = keywords | {"help": f"{keywords['help']} (default: %(default)s)"}
+            described: dict[str, Any] = keywords | {
+                "help": f"{keywords['help']} (default: %(default)s)"
+            }
             parser.add_argument(f"--{option.replace('_', '-')}", **described)
         else:
             parser.set_defaults(**{option: keywords["default"]})

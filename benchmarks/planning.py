@@ -16,7 +16,6 @@ from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.evaluation.report import cell
-from jaxswarm.planning.guides import Heuristic
 from jaxswarm.planning.mcts import decision_seconds
 from jaxswarm.runs.folder import versions
 
@@ -48,7 +47,7 @@ def main(argv: list[str] | None = None) -> None:
         jaxswarm.make("navigation", num_drones=args.num_drones),
         checks.integer("seed", args.seed),
     )
-    policies: dict[str, Policy] = {"heuristic alone": Heuristic(env)}
+    policies: dict[str, Policy] = {"heuristic alone": jaxswarm.load_policy("heuristic", env)}
     for count in args.mcts:
         policies[f"mcts, {count}"] = jaxswarm.load_policy("mcts", env, simulations=count)
     if args.dqn:

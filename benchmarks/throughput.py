@@ -61,7 +61,8 @@ def play(step: Step, carry: tuple[Array, Any, Any], num_steps: Array) -> tuple[A
 
     def body(index: Array, carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
         count, worlds, _ = carry
-        return count + 1, *step(jax.random.fold_in(jax.random.key(1), count), worlds)
+        worlds, outputs = step(jax.random.fold_in(jax.random.key(1), count), worlds)
+        return count + 1, worlds, outputs
 
     return jax.lax.fori_loop(0, num_steps, body, carry)
 
@@ -108,7 +109,7 @@ def rates(
         first.start(pool)
         player = first if size == pool_size else Player(step, worlds)
         player(1)
-        memory = player.program.memory_analysis()
+        memory: Any = player.program.memory_analysis()
         rows.append(
             {"worlds": size, "compile_seconds": player.compile_seconds}
             | clock.rate("steps_per_second", player, size)

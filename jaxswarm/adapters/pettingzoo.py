@@ -41,7 +41,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         self.agents: list[str] = []
         self.observation_spaces = {agent: spaces.observation_space(view) for agent in self._slots}
         self.action_spaces = {agent: Discrete(env.num_actions) for agent in self._slots}
-        state = jax.eval_shape(env.reset, jax.eval_shape(jax.random.key, 0))[0]
+        state = env.shapes()[0]
         self.state_space = spaces.box(jax.eval_shape(_global_state, env, state).shape)
 
     def observation_space(self, agent: str) -> Space:

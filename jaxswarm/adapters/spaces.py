@@ -66,10 +66,7 @@ def checked_actions(env: Env, actions: Any, shape: tuple[int, ...]) -> np.ndarra
     return array.astype(np.int32)
 
 
-def defined_metrics(env: Env, metrics: np.ndarray) -> dict[str, np.ndarray]:
+def defined_metrics(env: Env, metrics: Any) -> dict[str, np.ndarray]:
     """bool[...] for each metric: whether it counts, as a time to find does only on success."""
     always = np.ones(metrics.shape, bool)
-    return {
-        name: metrics[metric.defined_by] > 0 if metric.defined_by else always
-        for name, metric in env.metrics.items()
-    }
+    return {name: always & metric.defined(metrics) for name, metric in env.metrics.items()}

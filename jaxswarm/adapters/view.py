@@ -132,6 +132,5 @@ def _checked_weights(env: Env, weights: Any) -> tuple[tuple[str, float], ...]:
         return (("task", 1.0),)
     if not isinstance(weights, Mapping) or not weights:
         raise InputError(f"reward_weights must be a mapping such as {{'task': 1}}, not {weights!r}")
-    terms = jax.eval_shape(env.reset, jax.eval_shape(jax.random.key, 0))[1].terms
-    checks.known_keys("reward term", weights, ["task", "potential", *terms])
+    Learner(reward=dict(weights)).check_reward(env)
     return tuple((name, checks.number(f"the weight of {name}", weights[name])) for name in weights)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import inspect
+import re
 import signal
 import sys
 import traceback
@@ -124,6 +125,8 @@ def plain_errors() -> Iterator[None]:
 
 def _value(name: str, words: list[str]) -> Any:
     text = " ".join(words)
+    if name.startswith("sweep.") and len(words) > 1 and re.fullmatch(r"(\[[^][]*\] ?){2,}", text):
+        text = "[" + text.replace("] [", "], [") + "]"  # Several lists, one for each run.
     if text.startswith(("[", "{")):
         try:
             return yaml.load(text, yaml.BaseLoader)  # Lists and mappings of plain text.

@@ -4,31 +4,37 @@ from pathlib import Path
 from typing import Any
 
 from jaxswarm.checks import InputError
-from jaxswarm.options import flatten, nest
+from jaxswarm.options import flatten, merged, nest
 from jaxswarm.runs import files
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import CONFIG_FILE
 from jaxswarm.yaml_files import read_mapping
 
 
-def read(path: Path, learner: str) -> dict[str, Any]:
-    """Nested options as a command line gives them, with the task under `env.name`."""
+def read(path: Path, learner: str, given: dict[str, Any]) -> dict[str, Any]:
+    """The file's options under those `given` on the command line. The task is at `env.name`."""
     path = path / CONFIG_FILE if path.is_dir() else path
     document = read_mapping(path)
     if "format_version" in document:
+        if "recipe" in given:
+            raise InputError(f"{path} sets every option, so --recipe would change nothing")
         with files.reading(path):
             document = _as_options(RunConfig.from_document(files.current(path, document)))
-    if isinstance(document.get("env"), str):
-        document = {"env.name": document.pop("env"), **document}
+    # To sweep an option replaces its value in the file, and to set it replaces its sweep.
+    rivals = {
+        name.removeprefix("sweep.") if name.startswith("sweep.") else f"sweep.{name}"
+        for name, _ in flatten(given)
+    }
+    entries = [(name, value) for name, value in flatten(document) if name not in rivals]
     try:
-        options = nest(flatten(document))
+        options = nest(("env.name" if (n, type(v)) == ("env", str) else n, v) for n, v in entries)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if (named := options.pop("learner", learner)) != learner:
         raise InputError(f"{path} is for {named}, not for {learner}")
     if not isinstance(options.get("env", {}), dict):
         raise InputError(f"{path}: env must be a task's name, or its `name` and settings")
-    return options
+    return merged(options, given)
 
 
 def _as_options(config: RunConfig) -> dict[str, Any]:

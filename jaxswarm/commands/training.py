@@ -1,17 +1,20 @@
 """Trains a policy on a task, and ends with a table of it beside the task's scripts."""
 
 import argparse
+import os
 import sys
 import time
 from pathlib import Path
 from typing import Any
+
+import jax
 
 from jaxswarm.checks import InputError
 from jaxswarm.commands import arguments, config_files
 from jaxswarm.options import merged
 from jaxswarm.runs import hosts, loop, tuning
 from jaxswarm.runs.config import RunConfig
-from jaxswarm.runs.folder import RunFolder
+from jaxswarm.runs.folder import SWEEP_FILE, RunFolder
 from jaxswarm.runs.tuning import Plan, SweepFolder
 
 SWEEP_HELP = ("sweep.OPTION", "VALUE ...", "train every combination of these, and rank them")
@@ -21,11 +24,11 @@ SWEEP_HELP = ("sweep.OPTION", "VALUE ...", "train every combination of these, an
 def main(learner: str, argv: list[str] | None = None) -> None:
     began, parser = time.monotonic(), _parser(learner)
     args, options = arguments.parse(parser, argv)
-    if args.config:
-        options = merged(config_files.read(args.config, learner), options)
     named = {"env": {"name": args.env}} if args.env else {}
     named |= {name: value for name in ("recipe", "rank_by") if (value := getattr(args, name))}
     options = merged(options, named)
+    if args.config:
+        options = config_files.read(args.config, learner, options)
     if args.help:
         _print_help(parser, learner, options)
         return
@@ -70,6 +73,9 @@ def _join_hosts(args: argparse.Namespace) -> None:
         hosts.join(*explicit)
     elif any(explicit):
         raise InputError("give --slurm, or all of --coordinator, --num-processes and --process-id")
+    if hosts.several() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        # Only process 0 fills a cache, and hosts may not share a home. All must compile alike.
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 def _resolve(learner: str, options: dict[str, Any], task: str | None = None) -> RunConfig | Plan:
@@ -94,7 +100,7 @@ def _reopen(
     learner: str, args: argparse.Namespace, options: dict[str, Any]
 ) -> RunFolder | SweepFolder:
     """`--resume` may be added to the command that began the run, but may change nothing."""
-    is_sweep = (args.resume / tuning.SWEEP_FILE).exists()
+    is_sweep = (args.resume / SWEEP_FILE).exists()
     folder = SweepFolder.open(args.resume) if is_sweep else RunFolder.open(args.resume)
     saved = folder.plan if isinstance(folder, SweepFolder) else folder.config
     first = _first(saved)
@@ -102,7 +108,10 @@ def _reopen(
         raise InputError(f"{folder.path} is a run of python -m train.{first.learner.name}")
     if args.out and args.out.resolve() != folder.path.resolve():
         raise InputError("a resumed run stays in its folder: leave out --out")
-    if options and _resolve(learner, options, first.env.name).to_document() != saved.to_document():
+    if options and (
+        is_sweep != ("sweep" in options)
+        or _resolve(learner, options, first.env.name).to_document() != saved.to_document()
+    ):
         raise InputError(
             f"these options differ from those that began {folder.path}; "
             "repeat them all, or give --resume alone"
@@ -112,7 +121,10 @@ def _reopen(
 
 def _train(folder: RunFolder) -> None:
     config = folder.config
-    _say(f"Training {config.learner.name} on {config.env.name} in {folder.path}", sys.stderr)
+    size = f"{config.learner.total_steps:,} steps in {config.learner.num_envs:,} worlds"
+    _say(
+        f"Training {config.learner.name} on {config.env.name} in {folder.path}: {size}", sys.stderr
+    )
     weights = (f"{weight:g} × {name}" for name, weight in config.learner.reward.items() if weight)
     _say(f"Reward learned from: {', '.join(weights)}", sys.stderr)
     if report := loop.complete(folder).report:

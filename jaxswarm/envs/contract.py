@@ -135,6 +135,10 @@ class Metric:
     shown: bool = True  # whether tables have a column for it; JSON always has it
     lower_is_better: bool = False
 
+    def defined(self, metrics: Mapping[str, Any]) -> Any:
+        """Where this one counts, given all the metrics of one episode or of many."""
+        return metrics[self.defined_by] > 0 if self.defined_by else np.True_
+
 
 class Policy(Node):
     """Chooses actions. A pytree, so that new weights need no new compilation."""
@@ -238,6 +242,10 @@ class Env(Node):
     def step(self, key: Array, state: Any, action: Array) -> tuple[Any, TimeStep]:
         """Advances one world by `action`, int32[agent]."""
         raise NotImplementedError
+
+    def shapes(self) -> tuple[Any, TimeStep]:
+        """The shapes and dtypes of a state and a time step. Compiles nothing."""
+        return jax.eval_shape(lambda: self.reset(jax.random.key(0)))
 
     def checked_action(self, action: Any) -> Array:
         """`action` as int32[agent]. Any other shape would be broadcast without a word."""

@@ -57,6 +57,11 @@ def pick_allowed(draw: Array, action_mask: Array) -> Array:
     return (tickets.max(-1) & low).astype(jnp.int32)
 
 
+def as_uniform(word: Array) -> Array:
+    """float32 in [0, 1), from random bits in uint32."""
+    return (word >> 8).astype(jnp.int32) * 2.0**-24
+
+
 def scramble(word: Array) -> Array:
     """uint32 to uint32, each bit of which depends on all: MurmurHash3's finaliser."""
     word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)

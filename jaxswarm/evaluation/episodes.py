@@ -71,8 +71,7 @@ def evaluate(
             column = metrics.setdefault(name, np.empty(num_episodes, np.float32))
             column[first : first + count] = np.asarray(values)[:count]
     for name, metric in env.metrics.items():
-        if metric.defined_by:
-            metrics[name][metrics[metric.defined_by] == 0] = np.nan
+        metrics[name][~metric.defined(metrics)] = np.nan
     return metrics
 
 

@@ -12,7 +12,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
-from jaxswarm.envs.sampling import pick_allowed
+from jaxswarm.envs.sampling import as_uniform, pick_allowed
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.learner import (
@@ -27,6 +27,7 @@ from jaxswarm.learners.learner import (
     streams,
 )
 from jaxswarm.learners.replay import Replay, Row, Transition
+from jaxswarm.learners.shards import PerWorld
 from jaxswarm.networks import joint
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import option
@@ -44,8 +45,8 @@ class Forecast(struct.PyTreeNode):
 
 class DQNState(LearnerState):
     target_params: Any
-    replay: Replay = shards.per_world()
-    forecast: Forecast = shards.per_world()
+    replay: PerWorld[Replay]
+    forecast: PerWorld[Forecast]
     since_sync: Array  # int32[]; gradient steps since the target network last moved
 
 
@@ -177,7 +178,7 @@ class DQN(Learner):
             (worlds, replay, forecast), (step_key, (coin, draw)) = carry, inputs
             outputs = jax.vmap(policy.evaluate)(worlds.obs)
             greedy = jax.vmap(policy.best)(outputs[0], worlds.action_mask)
-            explores = (coin >> 8) * 2.0**-24 < epsilon
+            explores = as_uniform(coin) < epsilon
             action = jnp.where(explores, pick_allowed(draw, worlds.action_mask), greedy)
             next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
             acted, stream = streams(env, ts)

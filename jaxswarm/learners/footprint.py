@@ -36,7 +36,7 @@ class Sizes:
     @classmethod
     def of(cls, env: Env, config: NetworkConfig) -> "Sizes":
         key = jax.eval_shape(jax.random.key, 0)
-        state, ts = jax.eval_shape(env.reset, key)
+        state, ts = env.shapes()
         policy = NetworkPolicy(env, None, config)
         params = jax.eval_shape(NetworkPolicy.untrained, key, env, config).params
         features = jax.eval_shape(policy.encode, ts.obs)
@@ -53,10 +53,13 @@ class Sizes:
         kernels = {tuple(sorted(leaf.shape)) for leaf in jax.tree.leaves(params) if leaf.ndim > 1}
         leaves = jax.tree.leaves(jax.eval_shape(kept, params, state, features))
         activations = [leaf for leaf in leaves if tuple(sorted(leaf.shape)) not in kernels]
-        parts = params, state, (ts.obs, ts.action_mask), features, activations
         return cls(
-            env.num_streams,
-            *map(num_bytes, parts),
+            num_streams=env.num_streams,
+            weights=num_bytes(params),
+            state=num_bytes(state),
+            obs=num_bytes((ts.obs, ts.action_mask)),
+            features=num_bytes(features),
+            activations=num_bytes(activations),
             records=4 * env.num_agents * (env.num_actions + 8),
         )
 

@@ -14,6 +14,7 @@ from jaxswarm.envs.autoreset import AutoReset, Worlds
 from jaxswarm.envs.contract import ENDS, Env, TimeStep
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
+from jaxswarm.learners.shards import PerWorld
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import Options, option, optional
@@ -32,7 +33,7 @@ class LearnerState(struct.PyTreeNode):
     num_updates: Array  # int32[]
     policy: NetworkPolicy  # Holds the task, as made: the curriculum is applied on use.
     optimiser: Any
-    worlds: Worlds = shards.per_world()
+    worlds: PerWorld[Worlds]
 
     @property
     def key(self) -> Array:
@@ -92,13 +93,14 @@ class Learner(Options):
     def check(self, env: Env) -> None:
         """Refuses options that do not go together, or with the task. Compiles nothing."""
         checks.choice(f"encoder of {env.name}", self.network.encoder, env.encoders)
-        key = jax.eval_shape(jax.random.key, 0)
-        terms = jax.eval_shape(env.reset, key)[1].terms
-        checks.known_keys("reward term", self.reward, ["task", "potential", *terms])
+        self.check_reward(env)
         checks.integer(
             "total_steps / (num_envs × rollout_steps)", self.total_updates, 1, MAX_UPDATES
         )
-        jax.eval_shape(NetworkPolicy.untrained, key, env, self.network)
+        jax.eval_shape(lambda: NetworkPolicy.untrained(jax.random.key(0), env, self.network))
+
+    def check_reward(self, env: Env) -> None:
+        checks.known_keys("reward term", self.reward, ["task", "potential", *env.shapes()[1].terms])
 
     def init(self, seed: Array, env: Env) -> Any:
         """The `LearnerState` before the first update."""
@@ -217,8 +219,6 @@ def stat(values: Array, mask: Array | bool = True) -> Array:
 def episode_stats(env: Env, done: Array, metrics: dict[str, Array]) -> Stats:
     """The metrics of the episodes that ended."""
     return {
-        name: stat(
-            metrics[name], done & (metrics[spec.defined_by] > 0) if spec.defined_by else done
-        )
+        name: stat(metrics[name], done & spec.defined(metrics))
         for name, spec in env.metrics.items()
     }

@@ -12,9 +12,8 @@ from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds, replace_where, select
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, Features
 from jaxswarm.envs.sampling import mask_scores, sample
-from jaxswarm.learners import shards
 from jaxswarm.learners.categorical import log_prob_and_entropy
-from jaxswarm.learners.footprint import Need, Sizes
+from jaxswarm.learners.footprint import Need, Sizes, num_bytes
 from jaxswarm.learners.learner import (
     Learner,
     LearnerState,
@@ -26,6 +25,7 @@ from jaxswarm.learners.learner import (
     streams,
 )
 from jaxswarm.learners.reward_scale import RewardScale
+from jaxswarm.learners.shards import PerWorld
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import option, optional
 
@@ -35,7 +35,7 @@ MAX_FEATURE_BYTES = 2**27
 
 
 class PPOState(LearnerState):
-    memory: Array = shards.per_world()  # float32[env, row, gru_width]
+    memory: PerWorld[Array]  # float32[env, row, gru_width]
     reward_scale: RewardScale
 
 
@@ -103,8 +103,9 @@ class PPO(Learner):
 
     def needs(self, sizes: Sizes) -> list[Need]:
         steps = self.steps_per_update
-        keeps_features = steps * sizes.features <= MAX_FEATURE_BYTES
-        step = (sizes.features if keeps_features else sizes.obs) + sizes.records
+        step = (
+            sizes.features if self._keeps_features(sizes.features) else sizes.obs
+        ) + sizes.records
         count = self._minibatches_in(steps if self.minibatch_by == "step" else self.num_envs)
         minibatch = steps // count * (step + sizes.features + sizes.activations)
         return [
@@ -115,6 +116,12 @@ class PPO(Learner):
 
     def widened(self, factor: int) -> dict[str, Any]:
         return super().widened(factor) | {"network": {"precision": "auto"}}
+
+    @property
+    def max_shards(self) -> int:
+        """Each device takes an equal part of every minibatch."""
+        by_world = self.minibatch_by == "world"
+        return self.num_envs // (self._minibatches_in(self.num_envs) if by_world else 1)
 
     def init(self, seed: Array, env: Env) -> PPOState:
         shared = self.shared_state(seed, env)
@@ -151,9 +158,9 @@ class PPO(Learner):
                 ),
                 jnp.zeros_like(value),
             )
-            size = self.rollout_steps * sum(x.size * 4 for x in jax.tree.leaves(features))
+            keeps_features = self._keeps_features(num_bytes(features) // self.own_envs)
             rollout = Rollout(
-                inputs=features if size <= MAX_FEATURE_BYTES else worlds.obs,
+                inputs=features if keeps_features else worlds.obs,
                 world=world,
                 memory=memory,
                 action_mask=worlds.action_mask,
@@ -238,6 +245,9 @@ class PPO(Learner):
         }
         bonus = linear(self.entropy_weight, self.final_entropy_weight, progress) * report["entropy"]
         return report["policy_loss"] + self.value_weight * report["value_loss"] - bonus, report
+
+    def _keeps_features(self, step_bytes: int) -> bool:
+        return self.steps_per_update * step_bytes <= MAX_FEATURE_BYTES
 
     def _minibatches_in(self, size: int) -> int:
         """The nearest count that divides the batch, so that any `num_envs` loses no data."""

@@ -7,10 +7,12 @@ from jax import Array
 
 from jaxswarm.learners import shards
 from jaxswarm.learners.learner import stat
+from jaxswarm.learners.shards import PerWorld
 
 
 class RewardScale(struct.PyTreeNode):
-    returns: Array = shards.per_world()  # float32[env, stream]; discounted, of episodes in play
+    # float32[env, stream]; discounted, of the episodes in play
+    returns: PerWorld[Array]
     count: Array  # float32[]
     mean: Array  # float32[]
     variance: Array  # float32[]

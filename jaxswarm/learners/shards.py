@@ -5,29 +5,26 @@ of all else. Called on its own, it is the only shard, and these functions change
 """
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import jax
-from flax import struct
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 AXIS = "worlds"
 
 Tree = TypeVar("Tree")
-
-
-def per_world() -> Any:
-    """A field of a learner's state whose leaves start with the env axis."""
-    return struct.field(metadata={AXIS: True})
+PerWorld = Annotated[Tree, AXIS]  # A field of a state whose leaves start with the env axis.
 
 
 def layout(kind: Any, split: Any, copied: Any) -> Any:
-    """A prefix tree for the state class `kind`: `split` at `per_world` fields, else `copied`."""
+    """A prefix tree for the state class `kind`: `split` at `PerWorld` fields, else `copied`."""
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    if not any(AXIS in field.metadata for field in fields):
+    marked = [AXIS in get_args(field.type) for field in fields]
+    if not any(marked):
         return copied
-    return kind(*(split if AXIS in f.metadata else layout(f.type, split, copied) for f in fields))
+    pairs = zip(fields, marked, strict=True)
+    return kind(*(split if mark else layout(field.type, split, copied) for field, mark in pairs))
 
 
 def count() -> int:

@@ -29,7 +29,9 @@ def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Arr
 
 @jax.custom_jvp
 def _product(x: Array, kernel: Array) -> Array:
-    return x @ kernel
+    # An accelerator would otherwise round float32 operands to about three digits.
+    exact = jax.default_backend() != "cpu" and x.dtype == jnp.float32
+    return jnp.matmul(x, kernel, precision="highest" if exact else None)
 
 
 @_product.defjvp
@@ -38,7 +40,7 @@ def _product_jvp(inputs: tuple[Array, Array], changes: tuple[Array, Array]) -> t
     (x, kernel), (x_change, kernel_change) = inputs, changes
     if kernel.shape[0] > kernel.shape[1]:
         kernel_change = jax.lax.optimization_barrier(kernel_change.T).T
-    return x @ kernel, x @ kernel_change + x_change @ kernel
+    return _product(x, kernel), x @ kernel_change + x_change @ kernel
 
 
 def activate(config: NetworkConfig, x: Array) -> Array:

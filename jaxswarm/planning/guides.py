@@ -4,8 +4,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxswarm.envs.contract import GOES_ON, LUCK, Env, Node, Policy, TimeStep
-from jaxswarm.envs.sampling import mask_scores, sample_allowed
+from jaxswarm.envs.contract import GOES_ON, LUCK, Env, Node, TimeStep
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.learners.learner import streams
 from jaxswarm.networks.policy import NetworkPolicy
@@ -47,20 +46,3 @@ class LearnedGuide(Guide):
 
     def discount(self, env: Env) -> Array:
         return self.learner.gamma(env)
-
-
-class Heuristic(Policy):
-    """Follows the task's heuristic without searching, to show what the search adds."""
-
-    reads_state = True
-
-    env: Env
-
-    def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
-        return memory, follow(key, self.env.heuristic(obs)[0], action_mask)
-
-
-def follow(key: Array, scores: Array, action_mask: Array) -> Array:
-    """int32[..., agent]: the best allowed action, with a draw among ties."""
-    scores = mask_scores(scores, action_mask)
-    return sample_allowed(key, scores == scores.max(-1, keepdims=True))

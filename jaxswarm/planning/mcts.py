@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Policy, TimeStep
-from jaxswarm.envs.sampling import mask_scores
+from jaxswarm.envs.sampling import mask_scores, sample_best
 from jaxswarm.options import Options, option, optional
-from jaxswarm.planning.guides import Guide, follow
+from jaxswarm.planning.guides import Guide
 from jaxswarm.planning.tree import Tree, fingerprint
 
 MAX_SIMULATIONS = 2**22
@@ -172,7 +172,7 @@ class TreeSearch(Policy):
         def step(walkers: _Walker, key: Array) -> tuple[_Walker, None]:
             action_key, step_key = jax.random.split(key)
             scores, _ = advise(self.env, walkers.state, walkers.ts)
-            action = follow(action_key, scores, walkers.ts.action_mask)
+            action = sample_best(action_key, scores, walkers.ts.action_mask)
             return jax.vmap(self._step)(
                 jax.random.split(step_key, len(action)), walkers, action
             ), None

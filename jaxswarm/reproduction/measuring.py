@@ -19,7 +19,6 @@ from jaxswarm.evaluation.cells import Cell, Episodes, Played, compared, play, sp
 from jaxswarm.evaluation.episodes import final_key, start_episode
 from jaxswarm.evaluation.intervals import bootstrap
 from jaxswarm.evaluation.table import Point, Row, Table
-from jaxswarm.planning.guides import Heuristic
 from jaxswarm.reproduction.planners import Planners
 from jaxswarm.reproduction.points import POINTS, POOLED, REFERENCE, SEARCH_HEADLINES, SWEEPS, label
 from jaxswarm.runs.folder import versions
@@ -53,7 +52,7 @@ def prepare(tasks: Sequence[str], most: int) -> tuple[list[Cell], dict[str, Any]
                 origins[task][label(task, point)] = _origin(loaded[shape], header)
             cells.append(Cell(env, point, OURS, loaded[shape], min(EPISODES[task], most)))
             for name, count in _scripts(task, point).items():
-                script = Heuristic(env) if name == "heuristic" else load_policy(name, env)
+                script = load_policy(name, env)
                 cells.append(Cell(env, point, name, script, min(count, most)))
     return cells, origins
 

@@ -74,6 +74,4 @@ class Planners:
             for (team, method), episodes in self.episodes.items()
             for metric, values in episodes.items()
         }
-        header = {files.HEADER: np.bytes_(files.stamped(self.origin))}
-        with files.atomic(path) as file:
-            np.savez_compressed(file, allow_pickle=False, **header, **arrays)
+        files.save_tree(path, self.origin, arrays, compressed=True)

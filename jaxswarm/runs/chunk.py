@@ -57,7 +57,7 @@ def shapes(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
 def place(states: Any, like: Any) -> Any:
     """Host arrays on the devices that `shapes` gave. Each device gets its share and no more."""
 
-    def put(array: np.ndarray, shape: jax.ShapeDtypeStruct) -> Array:
+    def put(array: Any, shape: jax.ShapeDtypeStruct) -> Array:
         return jax.make_array_from_callback(array.shape, shape.sharding, array.__getitem__)
 
     return jax.tree.map(put, states, like)
@@ -65,7 +65,8 @@ def place(states: Any, like: Any) -> Any:
 
 def programs(learner: Learner) -> tuple[Any, Any]:
     """The jitted functions behind `init_seeds` and `advance`."""
-    return _programs(learner.state_class, devices.mesh(learner), devices.on_accelerator())
+    kind: Any = learner.state_class
+    return _programs(kind, devices.mesh(learner), devices.on_accelerator())
 
 
 @functools.cache

@@ -36,11 +36,17 @@ class RunConfig:
 
     @classmethod
     def resolve(
-        cls, learner: str, env: Env, recipe: str, options: Mapping[str, Any], num_variants: int = 1
+        cls,
+        learner: str,
+        env: Env,
+        recipe: str,
+        options: Mapping[str, Any],
+        num_variants: int = 1,
+        max_envs: int = devices.ACCELERATOR_ENVS,
     ) -> "RunConfig":
         """The task's recipe under `options`, which may be the learner's and the run's.
 
-        `num_variants` such runs are to share the devices.
+        `num_variants` such runs are to share the devices. See `devices.fitted` for `max_envs`.
         """
         kind = learner_class(learner)
         own = [field.name for field in dataclasses.fields(RunOptions)]
@@ -50,7 +56,9 @@ class RunConfig:
         chosen = kind.recipe(env, recipe)
         if recipe != "default":  # The others, such as a published one, are meant as they stand.
             return cls(env, chosen.override(rest).checked(env), run)
-        return cls(env, devices.fitted(chosen, rest, env, run.num_seeds * num_variants), run)
+        return cls(
+            env, devices.fitted(chosen, rest, env, run.num_seeds * num_variants, max_envs), run
+        )
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "RunConfig":

@@ -31,13 +31,16 @@ def mesh(learner: Learner) -> Mesh:
     count = max(n for n in range(1, len(devices) + 1) if learner.max_shards % n == 0)
     if count < len(devices) and jax.process_count() > 1:
         raise InputError(
-            f"num_envs, and DQN's batch_size, must be multiples of the job's {len(devices)} devices"
+            f"the job's {len(devices)} devices must divide the worlds of a PPO minibatch, "
+            "or DQN's num_envs and batch_size"
         )
     return Mesh(devices[:count], (shards.AXIS,))
 
 
-def fitted(recipe: Learner, options: Mapping[str, Any], env: Env, num_runs: int) -> Learner:
-    """`recipe` under `options`, widened to thousands of worlds on an accelerator.
+def fitted(
+    recipe: Learner, options: Mapping[str, Any], env: Env, num_runs: int, max_envs: int
+) -> Learner:
+    """`recipe` under `options`, widened to at most `max_envs` worlds on an accelerator.
 
     The number of updates stays the recipe's, so a budget of steps that a user sets limits the
     widening, and so does the memory.
@@ -45,14 +48,15 @@ def fitted(recipe: Learner, options: Mapping[str, Any], env: Env, num_runs: int)
     plain = recipe.override(options).checked(env)
     if not on_accelerator() or SIZE_OPTIONS & options.keys():
         return plain
-    factor = ACCELERATOR_ENVS // recipe.num_envs
+    factor = max_envs // recipe.num_envs
     if "total_steps" in options:
         factor = min(factor, plain.total_steps // recipe.total_steps)
     sizes = Sizes.of(env, plain.network)
     for power in reversed(range(1, factor.bit_length())):
-        wide = recipe.override(recipe.widened(2**power)).override(options).checked(env)
-        if sum(_shares(wide, sizes, num_runs).values()) <= memory_limit() / 2:
-            return wide
+        with contextlib.suppress(InputError):  # As when a large team's replay has too few rows.
+            wide = recipe.override(recipe.widened(2**power)).override(options).checked(env)
+            if sum(_shares(wide, sizes, num_runs).values()) <= memory_limit() / 2:
+                return wide
     return plain
 
 

@@ -100,11 +100,12 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged or is not a jaxswarm file ({error!r})") from error
 
 
-def save_tree(path: Path, header: Mapping[str, Any], tree: Any) -> None:
+def save_tree(path: Path, header: Mapping[str, Any], tree: Any, compressed: bool = False) -> None:
     """Saves host copies of a pytree's leaves by name, so that any device can load them."""
     arrays = {name: np.asarray(leaf) for name, leaf in _named(tree).items()}
     with atomic(path) as file:
-        np.savez(file, allow_pickle=False, **{HEADER: np.bytes_(stamped(header))}, **arrays)
+        save = np.savez_compressed if compressed else np.savez
+        save(file, allow_pickle=False, **{HEADER: np.bytes_(stamped(header))}, **arrays)
 
 
 def load_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -19,6 +19,8 @@ from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.policies import POLICY_FILE, final_policies, save_policy
 
 CONFIG_FILE = "config.json"
+RESULTS_FILE = "results.json"
+SWEEP_FILE = "runs.json"  # in a sweep's folder, beside a run folder for each combination
 PACKAGES = ("jaxswarm", "jax", "jaxlib", "flax", "optax", "distrax", "numpy")
 
 
@@ -108,10 +110,9 @@ def claim(path: Path | None, name: str) -> Path:
         path = path or _new_path(f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
         path.mkdir(parents=True, exist_ok=True)
     if any(path.iterdir()):
-        raise InputError(
-            f"{path} is not empty, and a run never overwrites. "
-            f"Choose another --out, or go on with --resume {path}"
-        )
+        begun = (path / CONFIG_FILE).exists() or (path / SWEEP_FILE).exists()
+        advice = "Choose another --out" + f", or go on with --resume {path}" * begun
+        raise InputError(f"{path} is not empty, and jaxswarm never overwrites a folder. {advice}")
     return path
 
 

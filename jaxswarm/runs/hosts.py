@@ -19,7 +19,10 @@ SLURM_VARIABLES = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM
 
 
 def join(coordinator: str, num_processes: Any, process_id: Any) -> None:
-    """Joins a job whose first process listens at `coordinator`, HOST:PORT. Call it before JAX."""
+    """Joins a job whose first process listens at `coordinator`, HOST:PORT. Call it before JAX.
+
+    From then on, an exception that nothing catches ends this process at once, and so the job.
+    """
     host, _, port = coordinator.rpartition(":")
     if not host:
         raise InputError(f"coordinator must be HOST:PORT, not {coordinator!r}")
@@ -49,6 +52,13 @@ def _initialise(**settings: Any) -> None:
         shutdown_timeout_seconds=SHUTDOWN_SECONDS,
         **settings,
     )
+    show = sys.excepthook
+
+    def show_and_leave(*error: Any) -> None:
+        show(*error)
+        leave(1)
+
+    sys.excepthook = show_and_leave
 
 
 def several() -> bool:

@@ -19,7 +19,7 @@ from jaxswarm.learners.learner import Stats
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.runs import chunk, devices, files, hosts, scores, signals
 from jaxswarm.runs.config import RunConfig
-from jaxswarm.runs.folder import RunFolder
+from jaxswarm.runs.folder import RESULTS_FILE, RunFolder
 from jaxswarm.runs.progress import ProgressBar
 from jaxswarm.runs.records import Recorder, mean, rows
 
@@ -71,7 +71,7 @@ def complete(folder: RunFolder) -> Run:
             results = scores.of_seeds(config, config.learner.name, outcome, key)
             results |= scores.of_baselines(config, key)
             report = Report(config.env, config.run.episodes, config.run.seed, results)
-            files.write_text(folder.path / "results.json", report.to_json())
+            files.write_text(folder.path / RESULTS_FILE, report.to_json())
     return Run(folder.path, outcome, report)
 
 
@@ -148,8 +148,9 @@ class _Training:
                 if self.updates in evaluations:
                     for place, recorder in self.recorders.items():
                         recorder.evaluate(self.steps, self.seconds, self._policies(place))
-                due = time.monotonic() - self.saved_at >= run.checkpoint_seconds
-                count, due, stop = hosts.highest([count, due, max(received, default=0)])
+                # Only the writer's clock knows when the last checkpoint was done.
+                old = hosts.leads() and time.monotonic() - self.saved_at >= run.checkpoint_seconds
+                count, due, stop = hosts.highest([count, old, max(received, default=0)])
                 if due or stop or self.updates == total:
                     self._save_checkpoints()
                 if stop:

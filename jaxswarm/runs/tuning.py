@@ -18,11 +18,10 @@ from jaxswarm.evaluation.episodes import periodic_key
 from jaxswarm.evaluation.report import Report
 from jaxswarm.options import flatten, merged, nest
 from jaxswarm.runs import devices, files, hosts, loop, scores
-from jaxswarm.runs.config import RunConfig
-from jaxswarm.runs.folder import RunFolder, claim
+from jaxswarm.runs.config import RunConfig, RunOptions
+from jaxswarm.runs.folder import SWEEP_FILE, RunFolder, claim
 
-SWEEP_FILE = "sweep.json"
-MAX_RUNS = 512  # combinations × seeds; each keeps a file open
+MAX_RUNS = 256  # combinations × seeds; each keeps up to two files open
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,26 +52,33 @@ class Plan:
         axes, fixed = _axes(over), dict(flatten(options))
         if both := axes.keys() & fixed.keys():
             raise InputError(f"{min(both)} is both set and swept")
-        base = RunConfig.resolve(learner, env, recipe, options)
-        if shared := axes.keys() & {"env", *dataclasses.asdict(base.run)}:
+        own = {field.name for field in dataclasses.fields(RunOptions)}
+        if shared := axes.keys() & {"env", *own}:
             raise InputError(
                 f"a sweep is over the learner's options, not {min(shared)}. "
                 "For several seeds, add --num-seeds."
             )
-        if not base.run.episodes:
+        run = RunOptions().override({name: options[name] for name in own & options.keys()})
+        if not run.episodes:
             raise InputError("a sweep needs episodes to rank by")
         count = math.prod(map(len, axes.values()))
-        checks.integer("combinations × num_seeds", count * base.run.num_seeds, 1, MAX_RUNS)
-        configs = {}
-        for values in itertools.product(*axes.values()):
-            chosen = dict(zip(axes, values, strict=True))
-            own = merged(options, nest(chosen.items()))
-            config = RunConfig.resolve(learner, env, recipe, own, count)
-            clean = {name: value for name, value, _ in config.learner.describe()}
-            label = " ".join(f"{name}={clean.get(name, chosen[name])}" for name in axes)
-            if label in configs:
-                raise InputError(f"the sweep has {label} twice")
-            configs[label] = config
+        checks.integer("combinations × num_seeds", count * run.num_seeds, 1, MAX_RUNS)
+
+        def combinations(max_envs: int) -> dict[str, RunConfig]:
+            configs = {}
+            for values in itertools.product(*axes.values()):
+                chosen = merged(options, nest(zip(axes, values, strict=True)))
+                config = RunConfig.resolve(learner, env, recipe, chosen, count, max_envs)
+                clean = dict(flatten(dataclasses.asdict(config.learner)))
+                label = " ".join(f"{name}={clean.get(name)}" for name in axes)
+                if label in configs:
+                    raise InputError(f"the sweep has {label} twice")
+                configs[label] = config
+            return configs
+
+        configs = combinations(devices.ACCELERATOR_ENVS)
+        if devices.on_accelerator():  # All are widened alike, or their budgets would differ.
+            configs = combinations(min(config.learner.num_envs for config in configs.values()))
         metric = checks.choice("metric", rank_by or next(iter(env.metrics)), env.metrics)
         return cls(configs, metric)
 

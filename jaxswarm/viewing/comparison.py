@@ -13,7 +13,7 @@ from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.intervals import Estimate
 from jaxswarm.evaluation.report import Report
 from jaxswarm.runs import curves, files
-from jaxswarm.runs.folder import CONFIG_FILE, RunFolder
+from jaxswarm.runs.folder import CONFIG_FILE, RESULTS_FILE, RunFolder
 from jaxswarm.viewing.picture import Picture
 
 LINE_STYLES = ("-", "--", ":")  # One for each round of the colours.
@@ -91,7 +91,7 @@ def _figure(env: Env, runs: Mapping[str, RunFolder]) -> Picture:
 
 
 def _results(run: RunFolder) -> Report | None:
-    path = run.path / "results.json"
+    path = run.path / RESULTS_FILE
     if not path.exists():
         return None
     with files.reading(path):

@@ -129,7 +129,7 @@ def _title(source: Any, place: int | None = None) -> str:
 
 
 def _check_state(env: Env, state: Any) -> None:
-    if _shapes(state) != _shapes(jax.eval_shape(env.reset, jax.random.key(0))[0]):
+    if _shapes(state) != _shapes(env.shapes()[0]):
         raise checks.InputError(
             f"this is not one state of this {env.name} task. Pass the first of the two values of "
             "reset or step; from a batch, pick one with jax.tree.map(lambda x: x[0], states)"

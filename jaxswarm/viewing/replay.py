@@ -61,8 +61,7 @@ def describe(env: Env, episode: Episode, time: int, *more: str) -> str:
     names = [name for name, metric in env.metrics.items() if metric.shown and not metric.defined_by]
     values, parts = episode.steps[time].metrics, [f"step {time}"]
     for name in dict.fromkeys([*names[:2], *more]):
-        needs = env.metrics[name].defined_by
-        defined = needs is None or values[needs]
+        defined = env.metrics[name].defined(values)
         parts.append(f"{name} {round(float(values[name]), 2):zg}" if defined else f"no {name}")
     return ",  ".join(parts)
 

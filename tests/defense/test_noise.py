@@ -3,12 +3,13 @@ import numpy as np
 from scipy import stats
 
 from jaxswarm.envs.defense import arrays, noise
+from jaxswarm.envs.sampling import as_uniform
 
 
 def test_draws_have_their_distributions_and_are_unrelated():
     keys = jax.vmap(jax.random.key)(np.arange(2000))  # Neighbouring seeds are the hard case.
     first, second = jax.vmap(lambda key: noise.words(key, (4,), (3, 50)))(keys)
-    uniform, normal = np.array(noise.uniform(first)), np.array(noise.normal(second), float)
+    uniform, normal = np.array(as_uniform(first)), np.array(noise.normal(second), float)
     assert stats.kstest(uniform.ravel(), "uniform").pvalue > 0.01
     assert stats.kstest(normal.ravel(), "norm").pvalue > 0.01
     assert stats.kstest((normal**2).sum(1).ravel(), "chi2", (3,)).pvalue > 0.01

@@ -13,7 +13,7 @@ import jaxswarm
 from benchmarks import planning
 from jaxswarm.envs.contract import shared_stream
 from jaxswarm.learners.dqn import DQN
-from jaxswarm.planning.guides import Heuristic, LearnedGuide
+from jaxswarm.planning.guides import LearnedGuide
 from jaxswarm.planning.tree import fingerprint
 from jaxswarm.runs.loop import train
 
@@ -98,7 +98,10 @@ def test_search_finds_the_way_round_a_wall_that_stops_its_heuristic():
     env = jaxswarm.make(
         "navigation", scenario=jaxswarm.make("navigation").settings()["scenario"] | wall
     )
-    assert jaxswarm.evaluate(env, Heuristic(env), KEY, 8)["success"].mean() < 0.5
+    assert (
+        jaxswarm.evaluate(env, jaxswarm.load_policy("heuristic", env), KEY, 8)["success"].mean()
+        < 0.5
+    )
     assert jaxswarm.evaluate(env, jaxswarm.load_policy("mcts", env), KEY, 8)["success"].mean() > 0.8
 
 

@@ -17,6 +17,7 @@ from jaxswarm.learners.footprint import Sizes
 from jaxswarm.runs import chunk, devices, logs
 from jaxswarm.runs.config import RunConfig, learner_class
 from jaxswarm.runs.loop import resume
+from jaxswarm.runs.tuning import Plan
 
 # Trains, and prints what each of this process's devices holds after the last chunk.
 SPY = """
@@ -71,7 +72,13 @@ def test_four_devices_share_the_worlds_and_keep_equal_weights(learner, tmp_path)
     assert (len(set(found["worlds"])), len(set(found["params"]))) == (4, 1)
     assert 2.5 < logs.read(tmp_path, "train")[-1]["score"] <= 3
     assert score(tmp_path) == 3
-    assert len(resume(tmp_path).policies) == 1  # The checkpoint knows no device either.
+    # The checkpoint knows no device either: it trains on with one.
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["options"]["total_steps"] += 2000
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    resume(tmp_path)
+    assert logs.read(tmp_path, "train")[-1]["steps"] >= 22_000
+    assert score(tmp_path) == 3
 
 
 @pytest.mark.parametrize(("learner", "victim"), [("ppo", 1), ("dqn", 0)])
@@ -96,6 +103,15 @@ def test_two_processes_end_when_one_is_lost_and_resume(learner, victim, tmp_path
     assert first["rows"] == [32]
     assert logs.read(tmp_path, "train")[:7] == before
     assert score(tmp_path) == 3
+
+
+def test_an_error_in_one_python_program_ends_the_other():
+    program = "from jaxswarm.runs import hosts; hosts.join(*sys.argv[2::2]); hosts.highest([0]);"
+    program += "assert not hosts.leads(), 'broken'; hosts.highest([0])"
+    first, second = (python(program, *place) for place in job())
+    assert "broken" in first.communicate(timeout=120)[1]
+    second.communicate(timeout=120)
+    assert first.returncode and second.returncode
 
 
 def test_slurm_settings_are_read(monkeypatch, capsys):
@@ -141,6 +157,15 @@ def test_a_users_sizes_and_the_memory_limit_the_widening(accelerator, monkeypatc
     assert (worlds(num_envs=100), worlds("published_small")) == (100, 64)
     monkeypatch.setattr(devices, "memory_limit", lambda: 2**28)
     assert 256 < worlds() < 4096
+
+
+def test_widening_refuses_no_valid_run_and_is_alike_in_a_sweep(accelerator):
+    fleet = jaxswarm.make("recharge", num_chargers=64, num_clients=4)
+    assert 64 < RunConfig.resolve("dqn", fleet, "default", {}).learner.num_envs < 4096
+    over = {"network": {"shared_widths": [(8,), (4096, 4096)]}}
+    plan = Plan.resolve("ppo", jaxswarm.make("search"), "default", {"num_seeds": 4}, over)
+    (steps,) = {config.learner.total_steps for config in plan.configs.values()}
+    assert 5e6 < steps < 8e7
 
 
 @pytest.mark.parametrize(

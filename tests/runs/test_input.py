@@ -75,6 +75,15 @@ def test_a_runs_saved_config_repeats_it(finished, tmp_path):
     chex.assert_trees_all_equal(weights(tmp_path / "policy.npz"), weights(finished / "policy.npz"))
 
 
+def test_a_sweep_goes_on_top_of_a_saved_config(finished, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_sweep", lambda folder: None)
+    swept = ["--sweep.network.policy-widths", "[8,8]", "[16]", "--out", str(tmp_path)]
+    training.main("ppo", ["--config", str(finished), *swept])
+    options = [json.loads(p.read_text())["options"] for p in sorted(tmp_path.glob("*/config.json"))]
+    assert [each["network"]["policy_widths"] for each in options] == [[8, 8], [16]]
+    assert options[1]["total_steps"] == 40_000
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -82,6 +91,7 @@ def test_a_runs_saved_config_repeats_it(finished, tmp_path):
         ("total-steps: 1e6\ntotal_steps: 2e6", "given twice"),
         ("learning_rte: 0.1", "Did you mean 'learning_rate'"),
         ("env: {name: search, density: 2}", "density must be between"),
+        ("env: search\nenv.name: probe", "given twice"),
         ("env: [search]", "env must be"),
         ("learner: dqn", "is for dqn"),
         ("format_version: 1\ntask: search", "damaged"),

@@ -90,7 +90,7 @@ def test_runs_side_by_side_as_on_an_accelerator_learn_the_same(monkeypatch):
         ("--sweep.seed 1 2", "--num-seeds"),
         ("--sweep.env.length 1 2", "one task"),
         ("--sweep.clip 0.1 0.2 --rank-by scor", "Did you mean 'score'"),
-        ("--sweep.clip 0.1 0.2 0.3 --num-seeds 200", "between 1 and 512"),
+        ("--sweep.clip 0.1 0.2 0.3 --num-seeds 200", "between 1 and 256"),
         ("--rank-by score", "is for a sweep"),
     ],
 )

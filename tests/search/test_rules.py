@@ -12,7 +12,7 @@ from scipy import ndimage
 
 import jaxswarm
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON
-from jaxswarm.envs.search import bitplanes, observations
+from jaxswarm.envs.search import bitplanes, crops, observations
 from jaxswarm.envs.search.scenario import Scenario
 from jaxswarm.testing import check_contract
 
@@ -131,7 +131,7 @@ def test_pairs_are_drawn_anew_for_each_episode():
 def plane_operations(cells, cell):
     plane, source = bitplanes.pack(cells), bitplanes.box(len(cells), cell)
     reached, _ = bitplanes.flood(source, plane | source, jnp.zeros_like(plane))
-    window = bitplanes.window(plane, cell, 4, jnp.array([1, -1]))
+    window = crops.window(plane, cell, 4, jnp.array([1, -1])).reshape(9, 9)
     return bitplanes.unpack(reached), window, bitplanes.unpack(bitplanes.box(len(cells), cell, 3))
 
 
@@ -173,3 +173,18 @@ def test_contract_with_a_large_team_on_a_large_grid():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(jaxswarm.InputError, match=message):
         jaxswarm.make("search", **settings)
+
+
+@given(st.sampled_from([2, 7, 32, 45, 128]), st.integers(0, 2**31), st.sampled_from([0.5, 1.0]))
+def test_bins_count_as_a_histogram_does(size, seed, share):
+    generator = np.random.default_rng(seed)
+    cells = generator.random((size, size)) < share
+    cell, signs = generator.integers(size, size=2), generator.choice([-1, 1], 2)
+    offsets = (np.argwhere(cells) - cell) * signs
+    expected = np.histogram2d(*offsets.T, bins=[crops.BIN_EDGES] * 2)[0]
+    assert_array_equal(binned(cells, cell, signs), expected)
+
+
+@jax.jit
+def binned(cells, cell, signs):
+    return crops.binned(bitplanes.pack(cells), cell, signs)

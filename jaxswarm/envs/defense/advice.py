@@ -18,6 +18,12 @@ class Adviser(Protocol):
         """The new memory, and logits or Q-values, float32[effector, action]."""
 
 
+def ranks(policy: Any) -> bool:
+    """Whether a policy scores each drone. One with a head for joint actions does not."""
+    joint = getattr(getattr(policy, "config", None), "joint_actions", False)
+    return hasattr(policy, "scores") and not joint
+
+
 def priorities(policy: Adviser, memory: Any, obs: Obs, action_mask: Array) -> Array:
     """float32[drone]: each drone's share of the effectors' attention under `policy`.
 
@@ -26,7 +32,7 @@ def priorities(policy: Adviser, memory: Any, obs: Obs, action_mask: Array) -> Ar
     `policy.act` is about to get: asking for advice does not advance it. The shares are
     probabilities only for PPO; for other policies, only their order has a meaning.
     """
-    if not hasattr(policy, "scores"):
+    if not ranks(policy):
         raise InputError(f"{type(policy).__name__} does not score drones, so it has no priorities")
     drones = slice(len(obs.active))  # Without hold.
     _, scores = policy.scores(memory, obs)

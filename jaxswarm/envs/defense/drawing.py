@@ -42,7 +42,7 @@ _priorities = jax.jit(advice.priorities)
 def draw(env: "Defense", figure: SubFigure, episode: Episode) -> DrawStep:
     tracks = np.array([state.tracks.position[:2].T for state in episode.states])
     sites = np.asarray(env.effectors)[:, :2]
-    ranks = hasattr(episode.policy, "scores")
+    ranks = advice.ranks(episode.policy)
     places = figure.add_gridspec(1 + ranks, height_ratios=(7, 1)[: 1 + ranks])
     field = _field(figure.add_subplot(places[0]), env)
     plot(field, sites, EFFECTOR)

@@ -25,6 +25,7 @@ from jaxswarm.envs.defense import baselines, noise, observations, rules
 from jaxswarm.envs.defense.recipes import RECIPES
 from jaxswarm.envs.defense.rules import State
 from jaxswarm.envs.defense.scenario import NUM_DRAWS, draw_swarm
+from jaxswarm.envs.sampling import as_uniform
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -52,9 +53,9 @@ class Defense(Env):
         "length": Metric(shown=False),
     }
     encoders: ClassVar[Mapping[str, Callable[[Any, Any], Features]]] = {
-        "sets": observations.encode_sets,
-        "published": observations.encode_published,
-        "threats": observations.encode_threats,
+        "sets": observations.sets,
+        "published": observations.published,
+        "threats": observations.threats,
     }
     baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]] = {
         "random": baselines.Random,
@@ -101,7 +102,7 @@ class Defense(Env):
     ) -> Self:
         """`num_drones` may be a (low, high) pair; `num_slots` pads beyond its high end."""
         low, high = checks.span("num_drones", num_drones, checks.integer, 1, MAX_DRONES)
-        num_slots = high if num_slots is None else num_slots
+        num_slots = high if checks.is_none(num_slots) else num_slots
         zones = _table("zones", zones, (None, 4), -MAX_LENGTH, MAX_LENGTH)
         for size in np.asarray(zones)[:, 2:].flat:
             checks.number("a zone's radius and value", size, 0.01, MAX_LENGTH)
@@ -156,14 +157,14 @@ class Defense(Env):
     @compiled
     def reset(self, key: Array) -> tuple[State, TimeStep]:
         traits, errors = noise.words(key, (NUM_DRAWS, self.num_slots), (3, self.num_slots))
-        swarm = draw_swarm(self, noise.uniform(traits))
+        swarm = draw_swarm(self, as_uniform(traits))
         state = rules.initial_state(swarm, self.num_agents, swarm.noise * noise.normal(errors))
         return state, self.report(state, state, acted=jnp.bool_(False))
 
     @compiled
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
         hits, errors = noise.words(key, (self.num_agents,), (3, self.num_slots))
-        draw, error = noise.uniform(hits), state.swarm.noise * noise.normal(errors)
+        draw, error = as_uniform(hits), state.swarm.noise * noise.normal(errors)
         action = self.checked_action(action)
         if not self.noisy:  # The published task has no hold, by any number.
             action = jnp.clip(action, 0, state.swarm.size - 1)

@@ -22,11 +22,6 @@ def words(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
     ]
 
 
-def uniform(word: Array) -> Array:
-    """float32 in [0, 1)."""
-    return (word >> 8).astype(jnp.int32) * 2.0**-24
-
-
 def normal(word: Array) -> Array:
     """float32, standard normal out to 5.4: Box and Muller's radius from 20 bits, angle from 12."""
     radius = jnp.sqrt(-2 * jnp.log(((word >> 12).astype(jnp.int32) + 0.5) * 2.0**-20))

@@ -49,7 +49,7 @@ def observe(env: "Defense", state: rules.State) -> Obs:
     return obs.replace(payload=shown(swarm.payload), zone=shown(swarm.zone))
 
 
-def encode_sets(env: "Defense", obs: Obs) -> Features:
+def sets(env: "Defense", obs: Obs) -> Features:
     """The drones as a set, and what each effector would face with each. Fits any swarm size.
 
     Factors of a priority come as logarithms, so that a product of powers is a linear logit.
@@ -109,7 +109,7 @@ def _columns(features: list[Array]) -> Array:
     return jnp.moveaxis(jnp.stack(rows), 0, -1)
 
 
-def encode_published(env: "Defense", obs: Obs) -> Features:
+def published(env: "Defense", obs: Obs) -> Features:
     """The published network's input: 774 numbers at the default settings."""
     effectors = obs.effectors
     payload = obs.payload_reported if obs.payload is None else obs.payload
@@ -125,6 +125,6 @@ def encode_published(env: "Defense", obs: Obs) -> Features:
     return Features(jnp.concatenate([part.ravel() for part in parts])[None])
 
 
-def encode_threats(env: "Defense", obs: Obs) -> Features:
+def threats(env: "Defense", obs: Obs) -> Features:
     """Three frames of threat scores, oldest first: 150 numbers at the default settings."""
     return Features(estimates.threat_scores(env, obs).reshape(1, -1))

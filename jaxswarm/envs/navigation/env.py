@@ -11,11 +11,19 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.envs.autoreset import select
-from jaxswarm.envs.contract import DrawStep, Env, Episode, Metric, TimeStep, compiled, shared_stream
-from jaxswarm.envs.navigation import heuristic, observations, rules
+from jaxswarm.envs.contract import (
+    LUCK,
+    DrawStep,
+    Env,
+    Episode,
+    Metric,
+    TimeStep,
+    compiled,
+    shared_stream,
+)
+from jaxswarm.envs.navigation import heuristic, observations, recipes, rules
 from jaxswarm.envs.navigation.baselines import Heuristic
 from jaxswarm.envs.navigation.observations import Obs
-from jaxswarm.envs.navigation.recipes import RECIPES
 from jaxswarm.envs.navigation.rules import Outcome, State
 from jaxswarm.envs.navigation.scenario import (
     BENCHMARK_STARTS,
@@ -58,13 +66,13 @@ class Navigation(Env):
         scenario: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     ) -> Self:
         """The benchmark with 1 to 4 drones (4 by default), or a YAML file or its mapping."""
-        if scenario is None:
+        if scenario is None or (isinstance(scenario, str) and checks.is_none(scenario)):
             most = len(BENCHMARK_STARTS)
-            num_drones = most if num_drones is None else num_drones
+            num_drones = most if checks.is_none(num_drones) else num_drones
             return cls(
                 benchmark(checks.integer("num_drones without a scenario", num_drones, 1, most))
             )
-        if num_drones is not None:
+        if not checks.is_none(num_drones):
             raise InputError("give num_drones or scenario, not both: a scenario lists its drones")
         if isinstance(scenario, Mapping):
             return cls(from_mapping(scenario))
@@ -117,7 +125,7 @@ class Navigation(Env):
         return heuristic.advise(self.scenario, state)
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
-        return RECIPES[learner](self.scenario)
+        return recipes.recipes(self, learner)
 
     def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
         from jaxswarm.envs.navigation import drawing
@@ -143,7 +151,7 @@ class Navigation(Env):
             terms={
                 "arrivals": shared(outcome.arrivals),
                 "collisions": shared(outcome.collisions),
-                "luck": shared(luck),
+                LUCK: shared(luck),
             },
             potential=shared(self._potential(state)),
             acted=acted,

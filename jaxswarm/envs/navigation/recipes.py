@@ -1,10 +1,13 @@
 """Learner options, tuned on the benchmark and scaled to other scenarios."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxswarm.envs.navigation.scenario import REWARDS, Scenario
+
+if TYPE_CHECKING:
+    from jaxswarm.envs.navigation.env import Navigation
 
 MAX_EFFORT = 32
 NETWORK = {
@@ -23,7 +26,7 @@ def _effort(scenario: Scenario) -> int:
     return min(max(round(routes), 1) * (2 if scenario.change_altitude else 1), MAX_EFFORT)
 
 
-def ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
+def _ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
     default = {
         "total_steps": 1_000_000 * _effort(scenario),
         "num_envs": 512,
@@ -67,7 +70,7 @@ def ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
     return {"default": default, "quick": default | quick, "online": default | online}
 
 
-def dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
+def _dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
     # Q-values of order 1, whatever the scenario's rewards.
     unit = 2 / (max(abs(float(getattr(scenario, name))) for name in REWARDS) or 1)
     default = {
@@ -93,4 +96,5 @@ def dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
     return {"default": default, "joint": default | joint}
 
 
-RECIPES = {"ppo": ppo, "dqn": dqn}
+def recipes(env: "Navigation", learner: str) -> dict[str, dict[str, Any]]:
+    return {"ppo": _ppo, "dqn": _dqn}[learner](env.scenario)

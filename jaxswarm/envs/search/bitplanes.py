@@ -4,12 +4,15 @@ A plane is uint32[word, row]: cell (r, c) is bit c % 32 of [c // 32, r]. Rows co
 a whole plane is a few vector operations. A cell is int[2]: (row, column).
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], np.int32)  # [action, 2]
+MAX_SPELLED_OUT = 4  # Planes in a union. A reduction along the first axis is not vectorised.
 
 
 def num_words(size: int) -> int:
@@ -21,7 +24,7 @@ def columns(size: int, first: Array | int, stop: Array | int) -> Array:
 
     def below(column: Array | int) -> Array:
         bits = jnp.minimum(column, size)[..., None] - 32 * np.arange(num_words(size))
-        return ~_shift(jnp.uint32(0xFFFFFFFF), jnp.maximum(bits, 0))
+        return ~shift(jnp.uint32(0xFFFFFFFF), jnp.maximum(bits, 0))
 
     return below(stop) & ~below(first)
 
@@ -53,6 +56,8 @@ def count(planes: Array) -> Array:
 
 def union(planes: Array) -> Array:
     """The union of planes along the first axis."""
+    if len(planes) <= MAX_SPELLED_OUT:
+        return functools.reduce(jnp.bitwise_or, list(planes))
     return jax.lax.reduce(planes, np.uint32(0), jnp.bitwise_or, (0,))
 
 
@@ -69,20 +74,6 @@ def pack(cells: Array) -> Array:
     padded = jnp.pad(cells, [(0, 0)] * (cells.ndim - 1) + [(0, -size % 32)])
     bits = padded.reshape(*cells.shape[:-1], -1, 32).astype(jnp.uint32)
     return jnp.swapaxes((bits << np.arange(32, dtype=np.uint32)).sum(-1), -1, -2)
-
-
-def window(planes: Array, cell: Array, radius: int, signs: Array) -> Array:
-    """uint32[..., side, side] of 0 and 1: the cells around `cell`, 0 off the grid.
-
-    `radius` is at most 15. `signs`, int32[2] of ±1, mirrors the rows and the columns.
-    """
-    size, offsets = planes.shape[-1], np.arange(-radius, radius + 1)
-    rows = cell[0] + signs[0] * offsets
-    words = jnp.where((rows >= 0) & (rows < size), planes[..., jnp.clip(rows, 0, size - 1)], 0)
-    aligned = jnp.uint32(0)
-    for word in range(num_words(size)):
-        aligned |= _shift(words[..., word, :], 32 * word + radius - cell[1])
-    return aligned[..., None] >> (radius + signs[1] * offsets).astype(jnp.uint32) & 1
 
 
 def spread(plane: Array) -> Array:
@@ -129,7 +120,7 @@ def moves_towards(goal: Array, passable: Array, cell: Array) -> Array:
     return neighbours_in(reached, cell)
 
 
-def _shift(words: Array, by: Array) -> Array:
+def shift(words: Array, by: Array) -> Array:
     """Shifts left by `by` bits, or right if it is negative; by 32 or more leaves 0."""
     bits = jnp.abs(by).astype(jnp.uint32)
     return jnp.where(bits < 32, jnp.where(by >= 0, words << bits, words >> bits), 0)

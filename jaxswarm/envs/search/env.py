@@ -21,7 +21,7 @@ from jaxswarm.envs.contract import (
     static,
 )
 from jaxswarm.envs.sampling import RandomPolicy
-from jaxswarm.envs.search import autonav, bitplanes, observations, rules, scenario
+from jaxswarm.envs.search import autonav, bitplanes, moves, observations, rules, scenario
 from jaxswarm.envs.search.baselines import Frontier, Nearest
 from jaxswarm.envs.search.recipes import RECIPES
 from jaxswarm.envs.search.rules import Snapshots, State
@@ -54,6 +54,7 @@ class Search(Env):
 
     name = "search"
     centralised = False
+    ending_share = 1 / 64
     metrics: ClassVar = {
         "success": Metric(binary=True),
         "spl": Metric(),
@@ -65,7 +66,11 @@ class Search(Env):
         "revisits": Metric(shown=False, lower_is_better=True),
         "overlap": Metric(shown=False, lower_is_better=True),
     }
-    encoders: ClassVar = observations.ENCODERS
+    encoders: ClassVar = {
+        "egocentric": observations.egocentric,
+        "planes": observations.planes,
+        "moves": moves.moves,
+    }
     baselines: ClassVar = {
         "random": lambda env: RandomPolicy(),
         "nearest": lambda env: Nearest(),
@@ -128,7 +133,7 @@ class Search(Env):
 
     def start(self, drawn: scenario.Scenario) -> tuple[State, TimeStep]:
         """`reset` on a scenario of your choosing."""
-        state, snapshots = rules.start(drawn, self.num_agents, self.num_visit_digits)
+        state, snapshots = rules.initial_state(drawn, self.num_agents, self.num_visit_digits)
         events = {name: jnp.zeros(self.num_agents) for name in rules.REWARDS}
         return state, _report(state, state, snapshots, events, jnp.zeros(self.num_agents, bool))
 

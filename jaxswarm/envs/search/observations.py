@@ -9,8 +9,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.envs.contract import Features
-from jaxswarm.envs.search import bitplanes
-from jaxswarm.envs.search.moves import moves
+from jaxswarm.envs.search import bitplanes, crops
 from jaxswarm.envs.search.rules import Snapshots, State
 
 if TYPE_CHECKING:
@@ -20,7 +19,6 @@ VISIT_CAP = 5
 CONTEXT_SCALE = np.array([6, 12, 4, 4, 4], np.float32)
 LOCAL_RADIUS = 6  # of the published local input
 OBSTACLE_RADIUS, VISIT_RADIUS = 4, 2  # of the egocentric crops
-BIN_EDGES = np.array([-999, -11, -5, -2, 3, 6, 12, 999])  # cells from the drone; bins widen
 
 
 class Obs(struct.PyTreeNode):
@@ -113,9 +111,9 @@ def _egocentric(obs: Obs) -> Features:
     team_size, number = obs.context[2], obs.context[3]
     share = (number + 0.5) / team_size  # Where its wedge would lie, if the team fans out.
     parts = [
-        1.0 - bitplanes.window(passable, here, OBSTACLE_RADIUS, signs),
-        _visit_share(bitplanes.window(obs.visits, here, VISIT_RADIUS, signs)) * 2,
-        jnp.sqrt(_binned(unseen, here, signs)) * (~knows_target / 6),
+        1.0 - crops.window(passable, here, OBSTACLE_RADIUS, signs),
+        _visit_share(crops.window(obs.visits, here, VISIT_RADIUS, signs)) * 2,
+        jnp.sqrt(crops.binned(unseen, here, signs)) * (~knows_target / 6),
         knows_target,
         jnp.sign(to_target),
         jnp.clip(to_target / 4, -2, 2),
@@ -133,19 +131,3 @@ def _egocentric(obs: Obs) -> Features:
 def _visit_share(digits: Array) -> Array:
     """float32[...] in [0, 1] from the three binary digits along the first axis."""
     return (digits[0] + 2 * digits[1] + 4 * digits[2]) / VISIT_CAP
-
-
-def _binned(plane: Array, cell: Array, signs: Array) -> Array:
-    """int32[bin, bin]: the plane's cells, counted in bins of rows and columns around `cell`."""
-    size = plane.shape[-1]
-    # The edges are symmetric, so a mirrored bin [a, b) is [1 - b, 1 - a).
-    first = cell[:, None] + jnp.where(signs[:, None] > 0, BIN_EDGES[:-1], 1 - BIN_EDGES[1:])
-    stop = first + np.diff(BIN_EDGES)
-    columns = bitplanes.columns(size, first[1], stop[1])[..., None]
-    rows = np.arange(size)
-    in_bin = (rows >= first[0, :, None]) & (rows < stop[0, :, None])
-    strips = jnp.where(in_bin[:, None], plane, 0)
-    return bitplanes.count(strips[:, None] & columns)
-
-
-ENCODERS = {"egocentric": egocentric, "planes": planes, "moves": moves}

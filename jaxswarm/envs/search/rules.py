@@ -63,7 +63,7 @@ class Snapshots(struct.PyTreeNode):
     others: Array  # int8[agent, agent, 2]; the live teammates in its sight, -1 for the rest
 
 
-def start(scenario: Scenario, num_agents: int, num_digits: int) -> tuple[State, Snapshots]:
+def initial_state(scenario: Scenario, num_agents: int, num_digits: int) -> tuple[State, Snapshots]:
     """The team on its spawn. `num_digits` must hold the largest possible count of visits."""
     size = scenario.free.shape[-1]
     spawn = bitplanes.box(size, scenario.spawn)
@@ -195,7 +195,8 @@ def _fuse(beliefs: Beliefs, news: Beliefs, linked: Array) -> tuple[Beliefs, Beli
         def turn(known: Array, inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
             drone, new, group = inputs
             group = group.reshape(-1, *[1] * new.ndim)
-            known = jnp.where(group, new | bitplanes.union(jnp.where(group, known, 0)), known)
+            pooled = jnp.bitwise_or.reduce(jnp.where(group, known, 0))
+            known = jnp.where(group, new | pooled, known)
             return known, known[drone]
 
         return jax.lax.scan(turn, known, (jnp.arange(len(known)), new, linked))

@@ -36,6 +36,12 @@ def parser(program: str, about: str | None) -> argparse.ArgumentParser:
     return result
 
 
+def add_policies(command: argparse.ArgumentParser, about: str) -> None:
+    """`--policy`, and the `--seed` of the episodes that they play."""
+    command.add_argument("--policy", nargs="+", action="extend", metavar="NAME_OR_DIR", help=about)
+    command.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
+
+
 def parse(
     command: argparse.ArgumentParser, argv: list[str] | None
 ) -> tuple[argparse.Namespace, dict[str, Any]]:

@@ -16,15 +16,10 @@ from jaxswarm.runs.policies import PRETRAINED, changed_settings, load_policy
 @arguments.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = arguments.parser("python -m eval.run", __doc__)
-    parser.add_argument(
-        "--policy",
-        nargs="+",
-        action="extend",
-        metavar="NAME_OR_DIR",
-        help="pretrained, baselines, planners or run folders (default: all baselines)",
+    arguments.add_policies(
+        parser, "pretrained, baselines, planners or run folders (default: all baselines)"
     )
     parser.add_argument("--episodes", default=1000, metavar="N", help="default: 1000")
-    parser.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
     parser.add_argument(
         "--json", type=arguments.output_file, metavar="FILE", help="also write the results here"
     )

@@ -57,13 +57,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("SETTING", "VALUE"),
         help="an axis, such as: --over fault_prob 0 0.003 0.01; give two for a grid",
     )
-    parser.add_argument(
-        "--policy",
-        nargs="+",
-        action="extend",
-        metavar="NAME_OR_DIR",
-        help="differences are from the first (default: all baselines)",
-    )
+    arguments.add_policies(parser, "differences are from the first (default: all baselines)")
     parser.add_argument(
         "--checkpoints", action="store_true", help="an axis: the policies that each run saved"
     )
@@ -72,7 +66,6 @@ def _parser() -> argparse.ArgumentParser:
         "--metric", nargs="+", action="extend", help="to print and plot; the JSON has them all"
     )
     parser.add_argument("--episodes", default=1000, metavar="N", help="a point (default: 1000)")
-    parser.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="new or empty (default: a new one under runs/)"
     )

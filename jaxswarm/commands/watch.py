@@ -27,13 +27,7 @@ def main(argv: list[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = arguments.parser("python -m eval.watch", __doc__)
-    parser.add_argument(
-        "--policy",
-        nargs="+",
-        action="extend",
-        metavar="NAME_OR_DIR",
-        help="up to six, as for eval.run (default: pretrained)",
-    )
+    arguments.add_policies(parser, "up to six, as for eval.run (default: pretrained)")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--episode", default=0, metavar="N", help="its number (default: 0)")
     which.add_argument(
@@ -44,7 +38,6 @@ def _parser() -> argparse.ArgumentParser:
         help="the first policy's worst episode, by the task's first metric or by this one",
     )
     parser.add_argument("--episodes", metavar="N", help="that --worst picks from (default: 1000)")
-    parser.add_argument("--seed", default=0, help="picks the episodes (default: 0)")
     parser.add_argument("--max-frames", default=150, metavar="N", help="default: 150")
     parser.add_argument("--fps", help="frames a second (default: 2 to 15, by the length)")
     parser.add_argument("--out", metavar="FILE", help="a .gif or an .html (default: TASK.gif)")

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import special
 
 from jaxswarm.envs.contract import Env, Metric
 
@@ -59,6 +58,8 @@ def student(values: np.ndarray) -> Estimate:
     mean = float(values.mean()) if n else None
     if mean is None or n == 1:
         return Estimate(mean, None, None, n)
+    from scipy import special  # Only now, so that commands start sooner.
+
     margin = float(special.stdtrit(n - 1, 0.975) * values.std(ddof=1) / n**0.5)
     return Estimate(mean, mean - margin, mean + margin, n)
 

@@ -1,13 +1,8 @@
 """A run's curves, as JSON Lines and for TensorBoard."""
 
 import json
-import time
 from pathlib import Path
 from typing import Any
-
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
 
 from jaxswarm.runs import files
 
@@ -22,11 +17,13 @@ class Logs:
     """
 
     def __init__(self, folder: Path, seeds: range, steps: int) -> None:
+        from jaxswarm.runs.board import Board
+
         self.folder = folder
         kept = {kind: [r for r in read(folder, kind) if r["steps"] <= steps] for kind in LOG_FILES}
         for events in folder.glob("tensorboard/seed_*/events.out.tfevents.*"):
             events.unlink()
-        self.boards = {s: _Board(folder / "tensorboard" / f"seed_{s}") for s in seeds}
+        self.boards = {s: Board(folder / "tensorboard" / f"seed_{s}") for s in seeds}
         for kind, records in kept.items():
             files.write_text(folder / LOG_FILES[kind], "".join(map(_line, records)))
             for record in records:
@@ -45,25 +42,7 @@ class Logs:
 
     def close(self) -> None:
         for board in self.boards.values():
-            with files.writing(board.folder):
-                board.writer.close()
-
-
-class _Board:
-    """One seed's TensorBoard file, written at once: a thread could not report a full disk."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        with files.writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            self.writer = EventsWriter(str(folder.absolute() / "events"))
-
-    def add(self, steps: int, values: dict[str, float]) -> None:
-        scalars = [Summary.Value(tag=name, simple_value=x) for name, x in values.items()]
-        event = Event(wall_time=time.time(), step=steps, summary=Summary(value=scalars))
-        with files.writing(self.folder):
-            self.writer.write_event(event)
-            self.writer.flush()
+            board.close()
 
 
 def read(folder: Path, kind: str) -> list[Record]:

@@ -21,8 +21,10 @@ from jaxswarm.learners import shards
 from jaxswarm.learners.learner import Learner, Stats
 from jaxswarm.runs import devices
 
-# JAX 0.10's newer code generator compiles these programs more slowly, and they run no faster.
-CPU_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# On JAX 0.10, the newer code generator takes longer over these programs, and spreading their many
+# small operations over threads costs more than it gains. Later releases drop such options.
+SLOWER = ("xla_cpu_use_fusion_emitters", "xla_cpu_enable_concurrency_optimized_scheduler")
+CPU_OPTIONS = dict.fromkeys(SLOWER, False) if jax.__version_info__ < (0, 11) else {}
 RUNS_ONCE = {"xla_backend_optimization_level": 0}  # Optimising it would take longer than it runs.
 
 

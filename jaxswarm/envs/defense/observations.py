@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.defense import estimates, rules
-from jaxswarm.envs.defense.arrays import norm, total
+from jaxswarm.envs.defense.arrays import norm, once, total
 from jaxswarm.envs.defense.scenario import STEP_TIME
 from jaxswarm.envs.defense.tracks import Tracks
 
@@ -60,8 +60,8 @@ def sets(env: "Defense", obs: Obs) -> Features:
     cost, distance = estimates.cost_and_distance(env, obs, tracks.position)
     stride = norm(tracks.velocity)
     steps_left = distance / jnp.maximum(stride, env.speeds.min() * STEP_TIME)
-    mine = rules.assigned(effectors.target, env.num_slots).astype(jnp.float32)
-    takers = total(mine)
+    mine = rules.assigned(effectors.target, env.num_slots)
+    takers = once(total(mine.astype(jnp.float32)))
     entities = [
         jnp.log(cost + 0.01) - 1.5,
         jnp.log(rate + 0.001) + 1.8,
@@ -105,7 +105,7 @@ def sets(env: "Defense", obs: Obs) -> Features:
 
 def _columns(features: list[Array]) -> Array:
     """float32[..., feature], within ±10 at any setting."""
-    rows = [jnp.clip(feature.astype(jnp.float32), -10, 10) for feature in features]
+    rows = [x.astype(jnp.float32) if x.dtype == bool else jnp.clip(x, -10, 10) for x in features]
     return jnp.moveaxis(jnp.stack(rows), 0, -1)
 
 

@@ -71,13 +71,13 @@ def turn(state: State, sites: Array, action: Array) -> State:
     old = state.effectors
     engaged = (action >= 0) & (action < state.swarm.size)
     target = jnp.where(engaged, action, old.target).astype(jnp.int32)
-    x, y, z = state.tracks.detections[-1][:, target] - sites
+    x, y, z = once(state.tracks.detections[-1][:, target] - sites)
     level = jnp.sqrt(x * x + y * y)
     sideways = jnp.where(engaged & (level >= OVERHEAD), wrap(arctan2(y, x) - old.azimuth), 0)
     upwards = jnp.where(engaged, arctan2(z, level) - old.elevation, 0)
     effectors = old.replace(
-        azimuth=wrap(old.azimuth + jnp.clip(sideways, -AZIMUTH_RATE, AZIMUTH_RATE)),
-        elevation=old.elevation + jnp.clip(upwards, -ELEVATION_RATE, ELEVATION_RATE),
+        azimuth=once(wrap(old.azimuth + jnp.clip(sideways, -AZIMUTH_RATE, AZIMUTH_RATE))),
+        elevation=once(old.elevation + jnp.clip(upwards, -ELEVATION_RATE, ELEVATION_RATE)),
         locked=engaged & (turning_steps(sideways, upwards) <= 1),
         target=target,
     )

@@ -10,7 +10,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import Worlds
+from jaxswarm.envs.autoreset import Worlds, replace_where
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
 from jaxswarm.envs.sampling import as_uniform, pick_allowed
 from jaxswarm.learners import shards
@@ -59,6 +59,7 @@ class DQN(Learner):
     gradient_steps: int = option(2, "per update", checks.integer, 1, 2**16)
     batch_size: int = option(256, "steps, each with its whole team", checks.integer, 1, 2**20)
     replay_size: int = option(200_000, "transitions, one per stream", checks.integer, 1, 2**31 - 1)
+    replay_features: bool = option(False, "store features, not observations", checks.flag)
     learning_starts: int = option(5000, "steps before learning", checks.integer, 0, 1e15)
     n_step: int = option(3, "steps in a return", checks.integer, 1, 100)
     double: bool = option(True, "the online network picks the target's action", checks.flag)
@@ -106,7 +107,7 @@ class DQN(Learner):
         super().check(env)
 
     def needs(self, sizes: Sizes) -> list[Need]:
-        row = sizes.obs + 10 * sizes.num_streams
+        row = (sizes.features if self.replay_features else sizes.obs) + 10 * sizes.num_streams
         batch = self.batch_size * (2 * (row + sizes.features) + sizes.activations)
         return [
             *super().needs(sizes),
@@ -130,11 +131,12 @@ class DQN(Learner):
 
     def init(self, seed: Array, env: Env) -> DQNState:
         shared = self.shared_state(seed, env)
-        zeros = jnp.zeros((self.own_envs, env.num_streams))
+        zeros, worlds = jnp.zeros((self.own_envs, env.num_streams)), shared["worlds"]
+        blank = _idle_row(env, worlds, self._stored(shared["policy"], worlds.obs))
         return DQNState(
             **shared,
             target_params=shared["policy"].params,
-            replay=Replay.empty(_idle_row(env, shared["worlds"]), self._lane_length(env)),
+            replay=Replay.empty(blank, self._lane_length(env)),
             forecast=Forecast(zeros, zeros, zeros.astype(jnp.int32)),
             since_sync=jnp.int32(0),
         )
@@ -176,14 +178,15 @@ class DQN(Learner):
 
         def step(carry: tuple[Worlds, Replay, Forecast], inputs: tuple[Array, Array]) -> Any:
             (worlds, replay, forecast), (step_key, (coin, draw)) = carry, inputs
-            outputs = jax.vmap(policy.evaluate)(worlds.obs)
+            obs = self._stored(policy, worlds.obs)
+            outputs = jax.vmap(policy.evaluate)(obs)
             greedy = jax.vmap(policy.best)(outputs[0], worlds.action_mask)
             explores = as_uniform(coin) < epsilon
             action = jnp.where(explores, pick_allowed(draw, worlds.action_mask), greedy)
             next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
             acted, stream = streams(env, ts)
             row = Row(
-                obs=worlds.obs,
+                obs=obs,
                 action_mask=worlds.action_mask,
                 action=action,
                 reward=self.learning_reward(env, worlds.potential, ts),
@@ -191,7 +194,14 @@ class DQN(Learner):
                 ends=stream == ENDS,
             )
             cut_short = ts.done & (acted & (stream == BOOTSTRAPS)).any(-1)
-            replay = replay.add(row).add(_idle_row(env, stepped), cut_short)
+            last = stepped.obs
+            if self.replay_features:  # Encoded only where it is needed.
+                last = replace_where(
+                    cut_short,
+                    lambda rows: self._stored(policy, jax.tree.map(lambda x: x[rows], stepped.obs)),
+                    obs,
+                )
+            replay = replay.add(row).add(_idle_row(env, stepped, last), cut_short)
             q = jax.vmap(self.q_value, (None, 0, 0))(env, outputs, action)
             forecast, report = self._follow(env, forecast, q, row, ts)
             return (next_worlds, replay, forecast), (ts.done, ts.metrics, report)
@@ -295,6 +305,10 @@ class DQN(Learner):
             lambda x: x * closed, forecast
         )
 
+    def _stored(self, policy: NetworkPolicy, obs: Any) -> Any:
+        """What the replay keeps of the worlds' observations."""
+        return jax.vmap(policy.encode)(obs) if self.replay_features else obs
+
     @property
     def _first_learning_update(self) -> int:
         """A row can be drawn only once another follows it, hence two steps in every world."""
@@ -304,11 +318,11 @@ class DQN(Learner):
         return self.replay_size // (self.num_envs * env.num_streams)
 
 
-def _idle_row(env: Env, worlds: Worlds) -> Row:
+def _idle_row(env: Env, worlds: Worlds, obs: Any) -> Row:
     """Rows that hold an observation and no step."""
     agents, values = worlds.potential.shape, (len(worlds.potential), env.num_streams)
     return Row(
-        obs=worlds.obs,
+        obs=obs,
         action_mask=worlds.action_mask,
         action=jnp.zeros(agents, jnp.int32),
         reward=jnp.zeros(values),

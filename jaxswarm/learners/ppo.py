@@ -273,8 +273,7 @@ def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
     """The logits and values that `policy` gives along a rollout."""
 
     def forward(memory: Array, inputs: Any, world: Array | None) -> tuple[Array, Array, Array]:
-        features = inputs if isinstance(inputs, Features) else jax.vmap(policy.encode)(inputs)
-        return policy.forward(memory, features, world)
+        return policy.forward(memory, jax.vmap(policy.encode)(inputs), world)
 
     if not policy.config.gru_width:
         shape = rollout.done.shape

@@ -46,6 +46,9 @@ class NetworkPolicy(Policy):
         return self.forward(memory, self.encode(obs))[:2]
 
     def encode(self, obs: Any) -> Features:
+        """An observation's features. Learners may have stored them in its place."""
+        if isinstance(obs, Features):
+            return obs
         return self.env.encoders[str(self.config.encoder)](self.env, obs)
 
     def forward(

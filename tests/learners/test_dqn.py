@@ -144,9 +144,24 @@ def test_team_credit_reaches_the_last_step_of_a_drone_that_never_moved_again(n_s
     assert (found.weight[:, 0] == 0).tolist() == [paid > 0 for paid in returns]
 
 
+def test_stored_features_are_those_of_the_stored_observations():
+    env = jaxswarm.make("search", num_drones=1, max_rounds=2, grid_size=8)
+
+    def rows(features):
+        options = {"num_envs": 4, "replay_size": 40, "replay_features": features}
+        learner = DQN.for_task(env, options)
+        state, _ = learner.collect(jax.random.split(jax.random.key(0), 5), learner.init(0, env))
+        stored = jax.tree.map(lambda x: x[:, :4], state.replay.rows)
+        return jax.vmap(jax.vmap(state.policy.encode))(stored.obs).vector, stored.is_step
+
+    (stored, is_step), (encoded, _) = jax.jit(lambda: (rows(True), rows(False)))()
+    assert not is_step.all()  # A time-out's last observation is among them.
+    np.testing.assert_allclose(stored, encoded, atol=1e-6)
+
+
 def test_a_truncated_step_keeps_its_final_observation():
     env = jaxswarm.make("search", num_drones=1, max_rounds=1, density=0, grid_size=8)
-    learner = DQN.for_task(env, {"num_envs": 4, "rollout_steps": 4, "replay_size": 100})
+    learner = DQN.for_task(env, {"num_envs": 4, "replay_size": 100, "replay_features": False})
 
     @jax.jit
     def sample():

@@ -102,6 +102,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
             "gradient_steps": 2,
             "batch_size": 256,
             "replay_size": 300_000,
+            "replay_features": True,  # They are no larger than the observation, and dear to make.
             "learning_rate": 2e-3,
             "target_rate": 0.05,
             "epsilon_share": 0.05,

@@ -7,18 +7,21 @@ import jaxswarm
 from jaxswarm import pretrained
 from jaxswarm.runs import files
 
-# Each bound leaves about four standard errors of these few episodes.
+# Each bound leaves three or four standard errors of these few episodes.
 FLOORS = [
     ("search", {}, 256, {"success": (0.98, 1), "spl": (0.81, 1)}),
     ("search", {"density": 0.3}, 256, {"success": (0.96, 1)}),
-    ("search", {"fault_prob": 0.01}, 256, {"success": (0.72, 1)}),
+    ("search", {"fault_prob": 0.003}, 512, {"success": (0.945, 1)}),
+    ("search", {"fault_prob": 0.01}, 768, {"success": (0.78, 1)}),
+    ("search", {"num_drones": 1}, 512, {"success": (0.85, 1)}),
     ("navigation", {"num_drones": 1}, 4096, {"discounted_return": (71.0, 73)}),
     ("navigation", {"num_drones": 2}, 4096, {"discounted_return": (139.2, 143)}),
     ("navigation", {"num_drones": 3}, 4096, {"discounted_return": (204.5, 211)}),
     ("navigation", {"num_drones": 4}, 4096, {"discounted_return": (262, 273)}),
     ("defense", {"observation": "published"}, 64, {"damage": (0, 16)}),
     ("defense", {}, 64, {"damage": (0, 22)}),
-    ("recharge", {}, 64, {"client_survival": (0.92, 1)}),
+    ("recharge", {}, 256, {"client_survival": (0.92, 1)}),
+    ("recharge", {"num_chargers": 4, "num_clients": 12}, 32, {"client_survival": (0.95, 1)}),
     ("recharge", {"num_chargers": 1, "num_clients": 1}, 64, {"client_survival": (0.98, 1)}),
 ]
 

@@ -63,6 +63,8 @@ def test_one_task_is_redone_and_the_page_is_redrawn_from_json(inventing, tmp_pat
     out = ["--out", str(tmp_path)]
     reproduce.main(["--env", "defense", "recharge", "--episodes", "20", *out])
     reproduce.main(["--env", "defense", "--episodes", "30", *out])
+    with pytest.raises(SystemExit):  # It would replace those with fewer.
+        reproduce.main(["--env", "defense", "--episodes", "20", *out])
     rows = folder.read(tmp_path).rows
     assert {(row.task, row.episodes) for row in rows} == {("defense", 30), ("recharge", 20)}
     text = (tmp_path / "results.md").read_bytes()
@@ -84,6 +86,7 @@ def test_one_task_is_redone_and_the_page_is_redrawn_from_json(inventing, tmp_pat
         ("notes", "--env serch", "Did you mean 'search'"),
         ("notes", "--env search --full", "leaves out"),
         ("notes", "--store new.npz", "give both"),
+        ("notes", "--full --store new.npz --episodes 20", "whole rows"),
         ("notes", "--episodes 0", "episodes must be between"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Measures every table of the four sources again, and writes the results page."""
+"""Measures the four sources' tables of scores again, and writes the results page."""
 
 import argparse
 import sys
@@ -27,12 +27,16 @@ def main(argv: list[str] | None = None) -> None:
         raise checks.InputError("--full recomputes rows of navigation, which --env leaves out")
     if args.store and not args.full:
         raise checks.InputError("--store saves the rows that --full computes; give both")
+    if args.store and args.episodes:
+        raise checks.InputError("--store keeps whole rows, so it cannot go with --episodes")
     if args.store and args.store.exists():
         planners.Planners.load(args.store)  # Replace only a file of this kind.
     out, table = args.out, folder.read(args.out) if args.out else None
 
     if not args.render:
         cells, origins = measuring.prepare(tasks, most)
+        if table:
+            folder.check_not_shorter(out, table, cells)
         out = out or claim(None, "reproduce")
         out.mkdir(parents=True, exist_ok=True)
         if args.full:

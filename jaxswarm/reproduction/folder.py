@@ -1,9 +1,11 @@
 """The folder that holds a table of results, its page and its pictures."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from jaxswarm.checks import InputError
 from jaxswarm.evaluation import plots
+from jaxswarm.evaluation.cells import Cell
 from jaxswarm.evaluation.table import Table
 from jaxswarm.reproduction import page
 from jaxswarm.reproduction.pictures import PICTURES
@@ -19,16 +21,24 @@ def read(folder: Path) -> Table:
     path, text = folder / TABLE_FILE, folder / PAGE_FILE
     if text.exists() and not text.read_bytes().startswith(page.MARK.encode()):
         raise InputError(f"{text} was not written by this command; choose another --out")
-    if not path.exists():
-        for name in (name for pictures in PICTURES.values() for name in pictures):
-            if (picture := folder / IMAGES / name).exists():
-                raise InputError(f"{picture} belongs to no {TABLE_FILE}; choose another --out")
-        return Table({}, [])
-    with files.reading(path):
-        table = Table.from_json(path.read_bytes())
-        if not table.about or table.about.keys() - POINTS:
-            raise InputError(f"{path} was not written by this command; choose another --out")
+    table = Table({}, [])
+    if path.exists():
+        with files.reading(path):
+            table = Table.from_json(path.read_bytes())
+            if not table.about or table.about.keys() - POINTS:
+                raise InputError(f"{path} was not written by this command; choose another --out")
+    for name in (name for task in PICTURES.keys() - table.about.keys() for name in PICTURES[task]):
+        if (picture := folder / IMAGES / name).exists():
+            raise InputError(f"{picture} belongs to no {TABLE_FILE}; choose another --out")
     return table
+
+
+def check_not_shorter(folder: Path, table: Table, cells: Sequence[Cell]) -> None:
+    """A quick look must not replace rows that took longer."""
+    for cell in cells:
+        row = table.find(cell.env.name, cell.point, cell.name)
+        if row and row.episodes > cell.num_episodes:
+            raise InputError(f"{folder} has results over more episodes; choose another --out")
 
 
 def update(folder: Path, new: Table) -> Table:

@@ -119,7 +119,7 @@ def _shortfall(table: Table, theirs: Row, ours: Row, metric: str) -> list[str]:
         *(f"`{ours.task}`", label(ours.task, ours.place), UNITS[metric].title),
         *(tables.name(table, theirs), tables.mean(theirs, metric)),
         *(tables.name(table, ours), tables.mean(ours, metric)),
-        "yes" if meet else "**no**",
+        "yes" if meet else "**no**" if theirs.metrics[metric].low else "the source gives none",
     ]
 
 

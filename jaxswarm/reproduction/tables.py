@@ -121,11 +121,11 @@ def navigation(table: Table) -> dict[str, str]:
     for point in POINTS["navigation"]:
         team, ours = str(point["num_drones"]), table.row("navigation", point, OURS)
         best = origin["optima"].get(team, published.BEST_KNOWN)
-        share = (ours.metrics["discounted_return"].mean or 0) / best
+        found = ours.metrics["discounted_return"]
+        shares = (100 * (x or 0) / best for x in (found.mean, found.low, found.high))
+        share = "{:.1f}% [{:.1f}, {:.1f}]".format(*shares)
         kind = f"{best:.3f}, exact" if team in origin["optima"] else f"{best}, best known"
-        lines.append(
-            [label("navigation", point), kind, mean(ours, "discounted_return"), f"{share:.1%}"]
-        )
+        lines.append([label("navigation", point), kind, mean(ours, "discounted_return"), share])
 
     def budget(method: str) -> str:
         counts = [each[method] for each in origin["budgets"].values()]

@@ -20,4 +20,5 @@ os.environ["XLA_FLAGS"] = " ".join(flags)
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = cache = tempfile.mkdtemp(prefix="jaxswarm-tests-")
     jax.config.update("jax_compilation_cache_dir", cache)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"  # for the commands
     atexit.register(shutil.rmtree, cache, ignore_errors=True)

@@ -223,7 +223,8 @@ class DQN(Learner):
 
         def step(index: Array, carry: tuple[Any, Any, Any, Array, Array]) -> Any:
             params, target_params, optimiser, since_sync, error = carry
-            sample_key, dropout_key = jax.random.split(keys[index])
+            # Each step takes its own key, which JAX's check for reuse cannot tell.
+            sample_key, dropout_key = jax.random.split(jax.random.clone(keys)[index])
             batch = state.replay.sample(
                 sample_key, self.batch_size // shards.count(), self.n_step, self.gamma(policy.env)
             )

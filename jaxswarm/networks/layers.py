@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 
 from jaxswarm.networks.config import NetworkConfig
 
@@ -34,13 +35,19 @@ def _product(x: Array, kernel: Array) -> Array:
     return jnp.matmul(x, kernel, precision="highest" if exact else None)
 
 
-@_product.defjvp
-def _product_jvp(inputs: tuple[Array, Array], changes: tuple[Array, Array]) -> tuple[Array, Array]:
+def _product_jvp(inputs: tuple[Array, Array], changes: tuple[Any, Any]) -> tuple[Array, Array]:
     """The usual rule, written so that the kernel's gradient transposes the narrower operand."""
-    (x, kernel), (x_change, kernel_change) = inputs, changes
-    if kernel.shape[0] > kernel.shape[1]:
-        kernel_change = jax.lax.optimization_barrier(kernel_change.T).T
-    return _product(x, kernel), x @ kernel_change + x_change @ kernel
+    (x, kernel), (x_change, kernel_change), terms = inputs, changes, []
+    if not isinstance(kernel_change, SymbolicZero):
+        if kernel.shape[0] > kernel.shape[1]:
+            kernel_change = jax.lax.optimization_barrier(kernel_change.T).T
+        terms.append(x @ kernel_change)
+    if not isinstance(x_change, SymbolicZero):
+        terms.append(x_change @ kernel)
+    return _product(x, kernel), sum(terms[1:], terms[0])
+
+
+_product.defjvp(_product_jvp, symbolic_zeros=True)
 
 
 def activate(config: NetworkConfig, x: Array) -> Array:

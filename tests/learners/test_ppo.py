@@ -166,8 +166,8 @@ def test_a_chunks_output_ignores_the_step_budget_and_calls_no_host():
     env, outputs = Probe.create(), []
     for total_steps in (10**4, 10**12):
         learner = PPO.for_task(env, {"total_steps": total_steps})
-        states = jax.eval_shape(chunk.init_seeds, learner, env, np.uint32([0]))
-        lowered = chunk.advance.lower(learner, states, np.int32(1))
+        states = chunk.shapes(learner, env, np.uint32([0]))
+        lowered = chunk.programs(learner)[1].lower(learner, states, np.int32(1))
         outputs.append([leaf.shape for leaf in jax.tree.leaves(lowered.out_info)])
         assert "callback" not in lowered.as_text()
     assert outputs[0] == outputs[1]

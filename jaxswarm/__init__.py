@@ -1,22 +1,19 @@
 """Multi-drone reinforcement-learning tasks and compiled learners in JAX."""
 
-from jaxswarm.checks import InputError
-from jaxswarm.envs.autoreset import AutoReset
-from jaxswarm.envs.contract import Env, Features, Metric, Policy, TimeStep
-from jaxswarm.envs.registry import make, register
-from jaxswarm.evaluation.episodes import evaluate
-from jaxswarm.runs.policies import load_policy
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "AutoReset",
-    "Env",
-    "Features",
-    "InputError",
-    "Metric",
-    "Policy",
-    "TimeStep",
-    "evaluate",
-    "load_policy",
-    "make",
-    "register",
-]
+if TYPE_CHECKING:
+    from jaxswarm.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Loads the public names on first use, so that `jaxswarm --help` needs no JAX."""
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(name)
+        if importlib.util.find_spec(f"jaxswarm.{name}"):
+            return importlib.import_module(f"jaxswarm.{name}")
+        return getattr(importlib.import_module("jaxswarm.public"), name)
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

@@ -216,9 +216,8 @@ def test_the_commands_are_modules(module):
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    program = (
-        "import sys, jaxswarm; print({'distrax', 'matplotlib', 'tensorboardX'} & set(sys.modules))"
-    )
+    program = "import sys; from jaxswarm import *;"
+    program += "print({'distrax', 'matplotlib', 'tensorboardX'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT).strip() == b"set()"
 
 

@@ -10,6 +10,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.envs.contract import Env, TimeStep, static
+from jaxswarm.envs.keys import lightened
 
 Tree = TypeVar("Tree")
 
@@ -65,7 +66,7 @@ class AutoReset(struct.PyTreeNode):
     num_envs: int = static()
 
     def reset(self, key: Array) -> Worlds:
-        return self._starts(key, jnp.arange(self.num_envs))
+        return self._starts(lightened(key), jnp.arange(self.num_envs))
 
     def step(self, key: Array, worlds: Worlds, action: Array) -> tuple[Worlds, Worlds, TimeStep]:
         """Applies `action`, int32[env, agent].
@@ -73,7 +74,7 @@ class AutoReset(struct.PyTreeNode):
         Returns the worlds to act in next, the worlds as the step left them, and the step's
         report. The last two hold the final state and observation of an episode that ended.
         """
-        step_key, reset_key = jax.random.split(key)
+        step_key, reset_key = jax.random.split(lightened(key))
         step_keys = jax.random.split(step_key, self.num_envs)
         state, ts = jax.vmap(self.env.step)(step_keys, worlds.state, action)
         stepped = Worlds.of(state, ts)

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jaxswarm.envs.contract import Policy
+from jaxswarm.envs.keys import GOLDEN, scramble
 
 # Finite, so that entropy never meets 0 × -inf and an all-false mask gives a uniform choice.
 MASKED = -1e9
-GOLDEN = np.uint32(0x9E3779B9)  # Its multiples spread evenly over the 32-bit words.
 
 
 def mask_scores(scores: Array, action_mask: Array) -> Array:
@@ -60,13 +60,6 @@ def pick_allowed(draw: Array, action_mask: Array) -> Array:
 def as_uniform(word: Array) -> Array:
     """float32 in [0, 1), from random bits in uint32."""
     return (word >> 8).astype(jnp.int32) * 2.0**-24
-
-
-def scramble(word: Array) -> Array:
-    """uint32 to uint32, each bit of which depends on all: MurmurHash3's finaliser."""
-    word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
-    word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
-    return word ^ word >> 16
 
 
 class RandomPolicy(Policy):

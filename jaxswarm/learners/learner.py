@@ -12,6 +12,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import AutoReset, Worlds
 from jaxswarm.envs.contract import ENDS, Env, TimeStep
+from jaxswarm.envs.keys import from_seed
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.shards import PerWorld
@@ -38,7 +39,7 @@ class LearnerState(struct.PyTreeNode):
     @property
     def key(self) -> Array:
         """The key of the next update."""
-        return shards.own(jax.random.fold_in(jax.random.key(self.seed), self.num_updates + 1))
+        return shards.own(jax.random.fold_in(from_seed(self.seed), self.num_updates + 1))
 
 
 class Learner(Options):
@@ -155,7 +156,7 @@ class Learner(Options):
     def shared_state(self, seed: Array, env: Env) -> dict[str, Any]:
         """The fields of `LearnerState` before the first update."""
         seed = jnp.asarray(seed, jnp.uint32)
-        network_key, reset_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), 0))
+        network_key, reset_key = jax.random.split(jax.random.fold_in(from_seed(seed), 0))
         policy = NetworkPolicy.untrained(network_key, env, self.network)
         simulator = AutoReset(env.at_progress(jnp.float32(0)), self.own_envs)
         return {

@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs.sampling import GOLDEN, scramble
+from jaxswarm.envs.keys import GOLDEN, scramble
 
 EMPTY = 0
 

@@ -8,18 +8,14 @@ import numpy as np
 from jax import Array
 
 from jaxswarm.envs.defense.arrays import sine
-from jaxswarm.envs.sampling import GOLDEN, scramble
+from jaxswarm.envs.keys import lightened
 
 
 def words(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
-    """uint32 arrays of these shapes: a counter, hashed twice under a 64-bit draw from `key`."""
-    first, second = jax.random.bits(key, (2,), jnp.uint32)
-    ends = np.cumsum([math.prod(shape) for shape in shapes], dtype=np.uint32)
-    counters = np.split(np.arange(ends[-1], dtype=np.uint32) * GOLDEN, ends[:-1])
-    return [
-        scramble(scramble(first + counter.reshape(shape)) ^ second)
-        for counter, shape in zip(counters, shapes, strict=True)
-    ]
+    """Random uint32 arrays of these shapes, from one draw."""
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    parts = jnp.split(jax.random.bits(lightened(key), (ends[-1],), jnp.uint32), ends[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def normal(word: Array) -> Array:

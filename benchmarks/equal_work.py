@@ -53,11 +53,13 @@ class Contender:
 
 CONTENDERS = (  # Ours comes first.
     Contender("ppo", OURS),
+    Contender("ppo", OURS, "one device", {"max_devices": 1}),
     Contender("ppo", OURS, "shuffling steps", {"minibatch_by": "step"}, TASKS[:1]),
     Contender("ppo", "rejax"),
     Contender("ppo", "Stable-Baselines3", "one thread"),
     Contender("ppo", "Stable-Baselines3", "all threads", {"threads": "all"}, TASKS[:1]),
     Contender("dqn", OURS),
+    Contender("dqn", OURS, "one device", {"max_devices": 1}),
     Contender("dqn", "rejax", None, {"quick_replay": False}),
     Contender("dqn", "rejax", "with our sampling", {"quick_replay": True}),
 )
@@ -96,7 +98,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
         for each in (each for each in CONTENDERS if each.learner == name and task in each.tasks):
             case = {"task": task, "name": name} | each.options
             if each.library == OURS:
-                row = bench.call("equal_work:ours", **case)
+                row = bench.call("equal_work:ours", split=True, **case)
                 own = own or row
             elif bench.peers:
                 row = bench.call("equal_work:theirs", peer=True, library=each.library, **case)

@@ -11,6 +11,7 @@ from benchmarks.report import figure
 MPE = "MPE_simple_spread_v3"
 OURS = "jaxswarm"
 USUAL_WORLDS = 1024
+PLAY, PLAIN = "play", "plain"  # The loops that step worlds: `jaxswarm.play`, or a bare `jax.jit`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,23 +39,26 @@ class Goal:
 
 
 def throughput(rows: list[Row]) -> Iterator[Goal]:
-    rates: dict[str, dict[int, float]] = {}
+    rates: dict[tuple[str, str], dict[int, float]] = {}
     for row in rows:
-        rates.setdefault(row["task"], {})[row["worlds"]] = row["steps_per_second"]
-    peer = rates.pop(MPE, None)
-    for task, own in rates.items():
-        if peer and not task.endswith("× 10"):
-            aim = 30 if task == "navigation" else 2
-            if USUAL_WORLDS in own:
-                ratio = own[USUAL_WORLDS] / peer[USUAL_WORLDS]
-                yield Goal(
-                    f"Stepping {task} against MPE, {USUAL_WORLDS:,} worlds", ratio, "×", 1, aim
-                )
-            ratio = max(own.values()) / max(peer.values())
-            yield Goal(f"Stepping {task} against MPE, each at its best size", ratio, "×", 1, aim)
-    for task, own in rates.items():
-        for size in own.keys() & {size / 10 for size in own}:
-            yield _tenfold(f"worlds, stepping {task}", 10 * own[size] / own[10 * size])
+        rates.setdefault((row["task"], row["loop"]), {})[row["worlds"]] = row["steps_per_second"]
+    tasks = [task for task, loop in rates if loop == PLAY and task != MPE and "×" not in task]
+    for task in tasks if (MPE, PLAIN) in rates else ():
+        about, aim = f"Stepping {task} against MPE", 30 if task == "navigation" else 2
+        for own, peer, how in (
+            (PLAY, PLAIN, ""),
+            (PLAIN, PLAIN, ", both in the plain loop"),
+            (PLAY, PLAY, ", both in `play`"),
+        ):
+            pair = [rates.get(key, {}).get(USUAL_WORLDS) for key in ((task, own), (MPE, peer))]
+            if pair[0] and pair[1]:
+                yield Goal(f"{about}, {USUAL_WORLDS:,} worlds{how}", pair[0] / pair[1], "×", 1, aim)
+        ratio = max(rates[task, PLAY].values()) / max(rates[MPE, PLAIN].values())
+        yield Goal(f"{about}, each at its best size", ratio, "×", 1, aim)
+    for task in tasks:
+        by_size = rates[task, PLAY]
+        for size in (size for size in by_size if 10 * size in by_size):
+            yield _tenfold(f"worlds, stepping {task}", 10 * by_size[size] / by_size[10 * size])
 
 
 def equal_work(rows: list[Row]) -> Iterator[Goal]:

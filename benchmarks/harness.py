@@ -71,11 +71,16 @@ class Bench:
     peers: Path | None = None  # the Python that has the peers
     keep_cache: bool = False
 
-    def call(self, target: str, *, peer: bool = False, **keywords: Any) -> Any:
-        """What `benchmarks.MODULE:FUNCTION` returns for this clock and `keywords`."""
+    def call(self, target: str, *, peer: bool = False, split: bool = False, **keywords: Any) -> Any:
+        """What `benchmarks.MODULE:FUNCTION` returns for this clock and `keywords`.
+
+        With `split`, a CPU is two devices, as it is in the training commands.
+        """
         with tempfile.TemporaryDirectory() as folder:
             answer = Path(folder, "answer.json")
-            request = json.dumps([target, dataclasses.asdict(self.clock), keywords, str(answer)])
+            request = json.dumps(
+                [target, split, dataclasses.asdict(self.clock), keywords, str(answer)]
+            )
             with self.process(["benchmarks.worker", request], peer=peer) as process:
                 process.wait()
             return json.loads(answer.read_text())

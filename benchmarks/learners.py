@@ -55,14 +55,15 @@ def recipe(clock: Clock, task: str, name: str, worlds_factor: int = 1) -> Row:
 
 def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
     product = bench.call("flops:product_rate")
+    call = functools.partial(bench.call, "learners:recipe", split=True)
     yield {"task": "large float32 product", "share": 100.0} | product
     for name in args.learner:
         for task in args.env:
-            row = bench.call("learners:recipe", task=task, name=name)
+            row = call(task=task, name=name)
             yield row | {"share": 100 * row["gflops"] / product["gflops"]}
             # DQN's gradient steps do not grow with its worlds, so only PPO does ten times the work.
             if name == "ppo" and task == args.env[0]:
-                more = bench.call("learners:recipe", task=task, name=name, worlds_factor=10)
+                more = call(task=task, name=name, worlds_factor=10)
                 more["tenfold_worlds"] = 10 * row["steps_per_second"] / more["steps_per_second"]
                 yield more | {"share": 100 * more["gflops"] / product["gflops"]}
 

@@ -125,5 +125,5 @@ def draw(part: Part, rows: list[Row]) -> Any:
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title(part.about, fontsize="medium", wrap=True)
     if rows:
-        picture.legend(loc="outside lower center", ncols=5, frameon=False, fontsize="small")
+        picture.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
     return picture

@@ -13,7 +13,7 @@ from jax.tree_util import Partial
 
 import jaxswarm
 from benchmarks import command
-from benchmarks.goals import MPE
+from benchmarks.goals import PLAIN, PLAY, USUAL_WORLDS
 from benchmarks.harness import Bench, Clock, Row
 from benchmarks.report import COSTS, Part, Plot
 from benchmarks.worker import peak_memory
@@ -21,9 +21,12 @@ from jaxswarm.envs.autoreset import AutoReset, Worlds
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.navigation.scenario import benchmark
 from jaxswarm.envs.sampling import sample_allowed
+from jaxswarm.runs import playing
 
 POOL_SIZE = 1024  # Worlds that are played in. Larger batches repeat them.
 OLDEST = 400  # Steps played in: enough for episodes to be ending at their usual rate.
+
+ROLLOUT_STEPS = 32  # The least that a timed call takes, as in PPO's default rollout.
 
 Step = Partial  # (key, worlds) -> (worlds, the features and rewards that a learner would read)
 
@@ -55,100 +58,117 @@ def random_step(env: Env, key: Array, worlds: Worlds) -> tuple[Worlds, Any]:
     return worlds, (features, ts.reward)
 
 
-@functools.partial(jax.jit, donate_argnames="carry")
-def play(step: Step, carry: tuple[Array, Any, Any], num_steps: Array) -> tuple[Array, Any, Any]:
+def written(step: Step, key: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
     """Every feature of every step is written out, as into a rollout, so none can be skipped."""
+    return step(key, carry[0])
 
-    def body(index: Array, carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
-        count, worlds, _ = carry
-        worlds, outputs = step(jax.random.fold_in(jax.random.key(1), count), worlds)
-        return count + 1, worlds, outputs
 
-    return jax.lax.fori_loop(0, num_steps, body, carry)
+@functools.partial(jax.jit, donate_argnames="carry")
+def plain(step: Partial, key: Array, carry: Any, num_steps: Array) -> Any:
+    """`jaxswarm.play` as anyone would write it: on one device, with JAX's own keys and options."""
+    return jax.lax.fori_loop(
+        0, num_steps, lambda time, carry: step(jax.random.fold_in(key, time), carry), carry
+    )
 
 
 class Player:
     """Compiled play of a batch of worlds, which goes on from call to call."""
 
-    def __init__(self, step: Step, worlds: Any) -> None:
-        began, self.step = time.perf_counter(), step
+    def __init__(self, step: Step, worlds: Any, loop: str) -> None:
+        began, self.step, self.calls = time.perf_counter(), Partial(written, step), 0
         outputs = jax.eval_shape(step, jax.random.key(0), worlds)[1]
         self.blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outputs)
+        self.place: Any
+        function, self.place = playing.program(worlds) if loop == PLAY else (plain, None)
         self.start(worlds)
-        self.program = play.lower(step, self.carry, np.int32(0)).compile()
+        self.program = function.lower(self.step, self._key(), self.carry, np.int32(0)).compile()
         self.compile_seconds = time.perf_counter() - began
 
     def start(self, worlds: Any) -> None:
-        self.carry = jax.device_put((np.int32(0), worlds, self.blank), may_alias=False)
+        self.carry = jax.device_put(jax.tree.map(np.array, (worlds, self.blank)), self.place)
 
     def __call__(self, num_steps: int) -> None:
-        self.carry = jax.block_until_ready(self.program(self.step, self.carry, np.int32(num_steps)))
+        self.carry = self.program(self.step, self._key(), self.carry, np.int32(num_steps))
+        jax.block_until_ready(self.carry)
+
+    def rollouts(self, count: int) -> None:
+        self(count * ROLLOUT_STEPS)
+
+    def _key(self) -> np.ndarray:
+        self.calls += 1
+        return np.array([1, self.calls], np.uint32)
 
     def staggered(self) -> Any:
         """Its worlds, each taken at another time. Episodes that began together would end
         together, and a short timing would miss their resets."""
-        pool = jax.tree.map(np.array, self.carry[1])
+        pool = jax.tree.map(np.array, self.carry[0])
         ages = np.linspace(OLDEST, 1, len(jax.tree.leaves(pool)[0])).astype(int)
         for age in range(1, OLDEST + 1):
             self(1)
-            for kept, now in zip(*map(jax.tree.leaves, (pool, self.carry[1])), strict=True):
+            for kept, now in zip(*map(jax.tree.leaves, (pool, self.carry[0])), strict=True):
                 kept[ages == age] = np.array(now)[ages == age]
         return pool
 
 
 def rates(
-    clock: Clock, reset: Callable[[Array, int], Any], step: Step, sizes: list[int]
+    clock: Clock, reset: Callable[[Array, int], Any], step: Step, sizes: list[int], loop: str
 ) -> list[Row]:
     """A row for each number of worlds. Peers are stepped by this too."""
     pool_size = min(max(sizes), POOL_SIZE)
-    first = Player(step, jax.jit(reset, static_argnums=1)(jax.random.key(0), pool_size))
+    first = Player(step, jax.jit(reset, static_argnums=1)(jax.random.key(0), pool_size), loop)
     pool, rows = first.staggered(), []
     for size in sizes:
         picks = np.resize(np.random.default_rng(0).permutation(pool_size), size)
         worlds = jax.tree.map(lambda x, picks=picks: x[picks], pool)
         first.start(pool)
-        player = first if size == pool_size else Player(step, worlds)
+        player = first if size == pool_size else Player(step, worlds, loop)
         player(1)
         memory: Any = player.program.memory_analysis()
+        each = memory.argument_size_in_bytes + memory.temp_size_in_bytes
         rows.append(
-            {"worlds": size, "compile_seconds": player.compile_seconds}
-            | clock.rate("steps_per_second", player, size)
-            | {"program_mb": (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e6}
+            {"loop": loop, "worlds": size, "compile_seconds": player.compile_seconds}
+            | clock.rate("steps_per_second", player.rollouts, size * ROLLOUT_STEPS)
+            | {"program_mb": each * len(jax.tree.leaves(player.carry)[0].devices()) / 1e6}
         )
     rows[-1] |= peak_memory()
     return rows
 
 
-def ours(clock: Clock, task: str, sizes: list[int], tenfold: bool = False) -> list[Row]:
+def ours(clock: Clock, task: str, sizes: list[int], loop: str, tenfold: bool = False) -> list[Row]:
     env = large(task) if tenfold else jaxswarm.make(task)
-    rows = rates(
-        clock, lambda key, size: AutoReset(env, size).reset(key), Partial(random_step, env), sizes
-    )
+    step = Partial(random_step, env)
+    rows = rates(clock, lambda key, size: AutoReset(env, size).reset(key), step, sizes, loop)
     names = {"task": f"{task} × 10" if tenfold else task, "encoder": next(iter(env.encoders))}
     return [names | row for row in rows]
 
 
 def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
-    peer = {}
-    if bench.peers:
-        for row in bench.call("peers.mpe:stepping", peer=True, sizes=args.num_envs):
-            peer[row["worlds"]] = row["steps_per_second"]
-            yield {"task": MPE} | row
+    def call(target: str, loop: str, sizes: list[int], **keywords: Any) -> list[Row]:
+        rows = bench.call(target, split=loop == PLAY, loop=loop, sizes=sizes, **keywords)
+        return [row | {"line": f"{row['task']}, {loop}"} for row in rows]
+
+    for loop in (PLAIN, PLAY) if bench.peers else ():
+        yield from call("peers.mpe:stepping", loop, args.num_envs, peer=True)
     for task in args.env:
-        for row in bench.call("throughput:ours", task=task, sizes=args.num_envs):
-            yield row | ({"ratio": row["steps_per_second"] / peer[row["worlds"]]} if peer else {})
+        if USUAL_WORLDS in args.num_envs:
+            yield from call("throughput:ours", PLAIN, [USUAL_WORLDS], task=task)
+        yield from call("throughput:ours", PLAY, args.num_envs, task=task)
     for task in args.env if args.large_envs else ():
-        yield from bench.call("throughput:ours", task=task, sizes=[args.large_envs], tenfold=True)
+        yield from call("throughput:ours", PLAY, [args.large_envs], task=task, tenfold=True)
 
 
 PART = Part(
     "throughput",
     __doc__,
     measure,
-    {"task": "Task", "encoder": "Encoder", "worlds": "Worlds", "steps_per_second": "Steps/s"}
-    | {"ratio": "× MPE", "per_cpu_second": "Per CPU second", "program_mb": "Program MB"}
+    {"task": "Task", "encoder": "Encoder", "loop": "Loop", "worlds": "Worlds"}
+    | {
+        "steps_per_second": "Steps/s",
+        "per_cpu_second": "Per CPU second",
+        "program_mb": "Program MB",
+    }
     | COSTS,
-    Plot("steps_per_second", "task", along="worlds"),
+    Plot("steps_per_second", "line", along="worlds"),
     ("env", "num_envs", "large_envs"),
 )
 main = functools.partial(command.main, PART)

@@ -13,6 +13,7 @@ import jax
 import psutil
 
 from benchmarks.harness import Clock, Row
+from jaxswarm import cpu
 from jaxswarm.runs.folder import versions
 
 
@@ -45,7 +46,9 @@ def _entry(path: str, name: str) -> str:
 
 
 def main(request: str) -> None:
-    target, clock, keywords, answer = json.loads(request)
+    target, split, clock, keywords, answer = json.loads(request)
+    if split:
+        cpu.split()
     module, name = target.split(":")
     function = getattr(importlib.import_module(f"benchmarks.{module}"), name)
     Path(answer).write_text(json.dumps(function(Clock(**clock), **keywords)))

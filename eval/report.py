@@ -1,6 +1,6 @@
 """`python -m eval.report`"""
 
-from jaxswarm.commands import report
+from jaxswarm.commands import console
 
 if __name__ == "__main__":
-    report.main()
+    console.run("report")

@@ -1,6 +1,6 @@
 """`python -m eval.reproduce`"""
 
-from jaxswarm.commands import reproduce
+from jaxswarm.commands import console
 
 if __name__ == "__main__":
-    reproduce.main()
+    console.run("reproduce")

@@ -1,6 +1,6 @@
 """`python -m eval.run`"""
 
-from jaxswarm.commands import evaluation
+from jaxswarm.commands import console
 
 if __name__ == "__main__":
-    evaluation.main()
+    console.run("run")

@@ -1,6 +1,6 @@
 """`python -m eval.sweep`"""
 
-from jaxswarm.commands import sweep
+from jaxswarm.commands import console
 
 if __name__ == "__main__":
-    sweep.main()
+    console.run("sweep")

@@ -1,6 +1,6 @@
 """`python -m eval.watch`"""
 
-from jaxswarm.commands import watch
+from jaxswarm.commands import console
 
 if __name__ == "__main__":
-    watch.main()
+    console.run("watch")

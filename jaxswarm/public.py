@@ -5,6 +5,7 @@ from jaxswarm.envs.autoreset import AutoReset
 from jaxswarm.envs.contract import Env, Features, Metric, Policy, TimeStep
 from jaxswarm.envs.registry import make, register
 from jaxswarm.evaluation.episodes import evaluate
+from jaxswarm.runs.playing import play
 from jaxswarm.runs.policies import load_policy
 
 __all__ = [
@@ -18,5 +19,6 @@ __all__ = [
     "evaluate",
     "load_policy",
     "make",
+    "play",
     "register",
 ]

@@ -87,8 +87,10 @@ def test_goals_hold_us_against_the_fastest_peer(tmp_path):
 
     save(
         "throughput",
-        "task worlds steps_per_second",
-        *((goals.MPE, 1, 1.0), (goals.MPE, 10, 4.0), ("search", 1, 6.0), ("search", 10, 4.0)),
+        "task loop worlds steps_per_second",
+        *((goals.MPE, "plain", 1024, 1.0), (goals.MPE, "plain", 10_240, 4.0)),
+        *(("search", "play", 1024, 6.0), ("search", "play", 10_240, 4.0)),
+        *(("search", "plain", 1024, 2.0), (goals.MPE, "play", 1024, 12.0)),
     )
     save(
         "equal_work",
@@ -106,6 +108,9 @@ def test_goals_hold_us_against_the_fastest_peer(tmp_path):
         ("defense", "jaxswarm", "short", None),
     )
     assert [(line[1], line[-1]) for line in goals.table(tmp_path)[1:]] == [
+        ("6.00×", "aim"),
+        ("2.00×", "aim"),
+        ("0.500×", "no"),
         ("1.50×", "must"),
         ("15.0×", "no"),
         ("6.00×", "aim"),

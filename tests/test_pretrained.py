@@ -27,7 +27,7 @@ FLOORS = [
 
 
 @pytest.mark.parametrize(("task", "settings", "num_episodes", "bounds"), FLOORS)
-def test_a_policy_is_above_its_floor(task, settings, num_episodes, bounds):
+def test_a_policy_is_above_its_floor(task, settings, num_episodes, bounds, optimised):
     env = jaxswarm.make(task, **settings)
     policy = jaxswarm.load_policy("pretrained", env)
     episodes = jaxswarm.evaluate(env, policy, jax.random.key(7), num_episodes)

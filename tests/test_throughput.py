@@ -6,7 +6,7 @@ import pytest
 from jax.tree_util import Partial
 
 import jaxswarm
-from benchmarks import throughput
+from benchmarks import goals, throughput
 
 
 def test_the_benchmark_prints_and_saves_a_row_and_never_overwrites(tmp_path, capsys):
@@ -29,12 +29,13 @@ def test_the_benchmark_prints_and_saves_a_row_and_never_overwrites(tmp_path, cap
     assert json.loads((out / "throughput.json").read_text()) == document
 
 
-def test_play_takes_the_steps_asked_for_and_staggering_spreads_the_ages():
+@pytest.mark.parametrize("loop", [goals.PLAY, goals.PLAIN])
+def test_a_player_takes_the_steps_asked_for_and_staggering_spreads_the_ages(loop):
     counting = Partial(lambda key, age: (age + 1, age))
-    player = throughput.Player(counting, np.zeros(4, np.int32))
+    player = throughput.Player(counting, np.zeros(4, np.int32), loop)
     player(3)
     player(2)
-    _, age, last = player.carry
+    age, last = player.carry
     assert (age.tolist(), last.tolist()) == ([5] * 4, [4] * 4)
     player.start(np.zeros(4, np.int32))
     assert player.staggered().tolist() == [400, 267, 134, 1]

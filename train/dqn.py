@@ -1,6 +1,6 @@
 """`python -m train.dqn`"""
 
-from jaxswarm.commands import training
+from jaxswarm.commands import console
 
 if __name__ == "__main__":
-    training.main("dqn")
+    console.run("dqn")

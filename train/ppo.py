@@ -1,6 +1,6 @@
 """`python -m train.ppo`"""
 
-from jaxswarm.commands import training
+from jaxswarm.commands import console
 
 if __name__ == "__main__":
-    training.main("ppo")
+    console.run("ppo")

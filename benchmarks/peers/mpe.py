@@ -15,7 +15,7 @@ from benchmarks.throughput import rates
 from jaxswarm.envs.sampling import sample_allowed
 
 
-def stepping(clock: Clock, sizes: list[int]) -> list[Row]:
+def stepping(clock: Clock, sizes: list[int], loop: str) -> list[Row]:
     env = jaxmarl.make(MPE)
     choices = (env.num_agents, env.action_space(env.agents[0]).n)
 
@@ -30,4 +30,4 @@ def stepping(clock: Clock, sizes: list[int]) -> list[Row]:
         obs, state, reward, _, _ = jax.vmap(env.step)(keys, state, actions)  # It resets itself.
         return state, (obs, reward)
 
-    return rates(clock, reset, Partial(step), sizes)
+    return [{"task": MPE} | row for row in rates(clock, reset, Partial(step), sizes, loop)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 
+from jaxswarm import cpu
 from jaxswarm.checks import InputError
 from jaxswarm.commands import arguments, config_files
 from jaxswarm.options import merged
@@ -73,6 +74,8 @@ def _join_hosts(args: argparse.Namespace) -> None:
         hosts.join(*explicit)
     elif any(explicit):
         raise InputError("give --slurm, or all of --coordinator, --num-processes and --process-id")
+    else:
+        cpu.split()
     if hosts.several() and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         # Only process 0 fills a cache, and hosts may not share a home. All must compile alike.
         jax.config.update("jax_enable_compilation_cache", False)

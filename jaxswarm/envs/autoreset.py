@@ -24,26 +24,35 @@ def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(pick, if_true, if_false)
 
 
-def replace_where(
-    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
+def serve_where(
+    flag: Array, serve: Callable[[Tree, Array], Tree], tree: Tree, share: float = Env.ending_share
 ) -> Tree:
-    """Replaces the rows of `tree` where `flag`, bool[env], is set by `compute(rows)`.
+    """`tree` after `serve(tree, rows)` has seen every row where `flag`, bool[env], is set.
 
     Under `vmap` a condition pays for both branches in every world. This gathers the flagged
     rows in groups of that `share` instead, so the cost follows their number, and is nothing for
-    none.
+    none. The last group is filled up with `len(flag)`, at which a write is dropped.
     """
-    num_rows = len(flag)
-    group = min(num_rows, max(4, int(num_rows * share)))
+    group = min(len(flag), max(4, int(len(flag) * share)))
 
-    def serve(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
+    def step(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
         waiting, tree = carry
-        (rows,) = jnp.nonzero(waiting, size=group, fill_value=num_rows)
-        fresh = compute(jnp.minimum(rows, num_rows - 1))
-        tree = jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), tree, fresh)
-        return waiting.at[rows].set(False, mode="drop"), tree
+        (rows,) = jnp.nonzero(waiting, size=group, fill_value=len(flag))
+        return waiting.at[rows].set(False, mode="drop"), serve(tree, rows)
 
-    return jax.lax.while_loop(lambda carry: carry[0].any(), serve, (flag, tree))[1]
+    return jax.lax.while_loop(lambda carry: carry[0].any(), step, (flag, tree))[1]
+
+
+def replace_where(
+    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
+) -> Tree:
+    """Replaces the rows of `tree` where `flag` is set by `compute(rows)`; see `serve_where`."""
+
+    def serve(tree: Tree, rows: Array) -> Tree:
+        fresh = compute(jnp.minimum(rows, len(flag) - 1))
+        return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), tree, fresh)
+
+    return serve_where(flag, serve, tree, share)
 
 
 class Worlds(struct.PyTreeNode):

@@ -46,7 +46,7 @@ def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
     return scramble(scramble(key[0] + _counters(shape) * GOLDEN) ^ key[1]).astype(f"uint{width}")
 
 
-def _children(key: Array, numbers: Array) -> Array:
+def _children(key: Array, numbers: Array | int) -> Array:
     """uint32[..., 2]. One-to-one in `key`, whose words swap the parts they have in `_bits`."""
     first = scramble(key[1] + jnp.asarray(numbers, np.uint32) * GOLDEN)
     second = scramble(first ^ key[0])

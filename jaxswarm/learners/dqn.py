@@ -1,5 +1,6 @@
 """Dueling Double DQN: act into the replay, then descend on n-step targets drawn from it."""
 
+import functools
 import math
 from typing import Any
 
@@ -10,7 +11,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import Worlds, replace_where
+from jaxswarm.envs.autoreset import Worlds, serve_where
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
 from jaxswarm.envs.sampling import as_uniform, pick_allowed
 from jaxswarm.learners import shards
@@ -194,14 +195,8 @@ class DQN(Learner):
                 ends=stream == ENDS,
             )
             cut_short = ts.done & (acted & (stream == BOOTSTRAPS)).any(-1)
-            last = stepped.obs
-            if self.replay_features:  # Encoded only where it is needed.
-                last = replace_where(
-                    cut_short,
-                    lambda rows: self._stored(policy, jax.tree.map(lambda x: x[rows], stepped.obs)),
-                    obs,
-                )
-            replay = replay.add(row).add(_idle_row(env, stepped, last), cut_short)
+            add_last = functools.partial(self._add_last, policy, stepped)
+            replay = serve_where(cut_short, add_last, replay.add(row))
             q = jax.vmap(self.q_value, (None, 0, 0))(env, outputs, action)
             forecast, report = self._follow(env, forecast, q, row, ts)
             return (next_worlds, replay, forecast), (ts.done, ts.metrics, report)
@@ -305,6 +300,13 @@ class DQN(Learner):
         return jax.tree.map(lambda x: x * ~closed, forecast), jax.tree.map(
             lambda x: x * closed, forecast
         )
+
+    def _add_last(
+        self, policy: NetworkPolicy, worlds: Worlds, replay: Replay, lanes: Array
+    ) -> Replay:
+        """Appends the final observation of the worlds in `lanes`, to bootstrap from."""
+        ended = jax.tree.map(lambda x: x.at[lanes].get(mode="clip"), worlds)
+        return replay.add(_idle_row(policy.env, ended, self._stored(policy, ended.obs)), lanes)
 
     def _stored(self, policy: NetworkPolicy, obs: Any) -> Any:
         """What the replay keeps of the worlds' observations."""

@@ -64,6 +64,10 @@ class Learner(Options):
     max_grad_norm: float = option(0.5, "gradient norm clip", checks.positive, traced=True)
     adam_epsilon: float = option(1e-5, "Adam's ε", checks.positive, traced=True)
     weight_decay: float = option(0.0, "L2 term added to gradients", checks.number, 0, traced=True)
+    max_devices: int | None = option(
+        None, "to use on one host; none: all", optional(checks.integer), 1
+    )
+    optimise_code: bool = option(True, "false: a CPU compiles sooner, runs slower", checks.flag)
     # "task" weighs `ts.reward` and "potential" the shaping; other names weigh `ts.terms`.
     reward: dict[str, float] = struct.field(
         default_factory=lambda: {"task": 1.0, "potential": 1.0},

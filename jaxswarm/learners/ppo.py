@@ -32,6 +32,7 @@ from jaxswarm.options import option, optional
 # A rollout keeps its features, which saves encoding them twice, unless they are larger than
 # this. Then it keeps the compact observations.
 MAX_FEATURE_BYTES = 2**27
+CUT_SHARE = 1 / 8  # of the worlds, valued at a time where an episode or the rollout is cut
 
 
 class PPOState(LearnerState):
@@ -50,7 +51,7 @@ class Rollout(struct.PyTreeNode):
     agent_acted: Array  # bool[agent]
     logit: Array  # float32[agent, action]
     value: Array  # float32[stream]
-    final_value: Array  # float32[stream]; of the observation at a time-out
+    final_value: Array  # float32[stream]; of the observation after a time-out or the last step
     reward: Array  # float32[stream]
     acted: Array  # bool[stream]
     stream: Array  # int8[stream]
@@ -143,20 +144,22 @@ class PPO(Learner):
         """Plays `rollout_steps` steps in every world."""
         policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
 
-        def step(carry: tuple[Worlds, Array], key: Array) -> Any:
-            worlds, memory = carry
+        def step(carry: tuple[Worlds, Array], inputs: tuple[Array, Array]) -> Any:
+            (worlds, memory), (key, is_last) = carry, inputs
             action_key, step_key = jax.random.split(key)
             features, world = _inputs(policy, worlds)
             new_memory, logit, value = policy.forward(memory, features, world)
             action = sample(action_key, mask_scores(logit, worlds.action_mask))
             next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
             acted, stream = streams(env, ts)
+            # One place for both kinds of cut, so that the encoder is compiled once for them.
             final_value = replace_where(
-                (acted & (stream == BOOTSTRAPS)).any(-1),
+                is_last | (acted & (stream == BOOTSTRAPS)).any(-1),
                 lambda rows: _value(
                     policy, *jax.tree.map(lambda x: x[rows], (new_memory, stepped))
                 ),
                 jnp.zeros_like(value),
+                CUT_SHARE,
             )
             keeps_features = self._keeps_features(num_bytes(features) // self.own_envs)
             rollout = Rollout(
@@ -177,8 +180,9 @@ class PPO(Learner):
             return (next_worlds, _forget(ts.done, new_memory)), (rollout, ts.metrics)
 
         keys = jax.random.split(key, self.rollout_steps)
+        is_last = jnp.arange(self.rollout_steps) == self.rollout_steps - 1
         (worlds, memory), (rollout, metrics) = jax.lax.scan(
-            step, (state.worlds, state.memory), keys
+            step, (state.worlds, state.memory), (keys, is_last)
         )
         stats = episode_stats(env, rollout.done, metrics)
         stats["learner/reward"] = stat(rollout.reward, rollout.valued)
@@ -192,8 +196,7 @@ class PPO(Learner):
             scale = state.reward_scale.update(rollout.reward, rollout.valued, gamma * goes_on)
             state = state.replace(reward_scale=scale)
             rollout = rollout.replace(reward=rollout.reward / scale.spread)
-        last_value = _value(state.policy, state.memory, state.worlds)
-        advantage = advantages(rollout, last_value, gamma, self.gae_lambda)
+        advantage = advantages(rollout, rollout.final_value[-1], gamma, self.gae_lambda)
         log_prob, _ = _log_prob_and_entropy(env, rollout.logit, rollout)
         return state, Batch(rollout, log_prob, advantage)
 

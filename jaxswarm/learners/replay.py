@@ -49,12 +49,14 @@ class Replay(struct.PyTreeNode):
     def length(self) -> int:
         return self.rows.reward.shape[1]
 
-    def add(self, row: Row, wanted: Array | bool = True) -> "Replay":
-        """Appends a row to the lane of each world where it is `wanted`."""
-        at = np.arange(len(self.head)), jnp.where(wanted, self.head, self.length)
+    def add(self, row: Row, lanes: Array | None = None) -> "Replay":
+        """Appends a row to each of `lanes`, by default all. Those past the last are left out."""
+        every = np.arange(len(self.head))
+        at = (every, self.head) if lanes is None else (lanes, self.head.at[lanes].get(mode="clip"))
         rows = jax.tree.map(lambda old, new: old.at[at].set(new, mode="drop"), self.rows, row)
-        head = (self.head + wanted) % self.length
-        return Replay(rows, head, jnp.minimum(self.size + wanted, self.length))
+        added = 1 if lanes is None else jnp.zeros_like(self.head).at[lanes].set(1, mode="drop")
+        head = (self.head + added) % self.length
+        return Replay(rows, head, jnp.minimum(self.size + added, self.length))
 
     def sample(self, key: Array, batch_size: int, n_step: int, gamma: Array) -> Transition:
         """Uniform over the rows that have a successor."""

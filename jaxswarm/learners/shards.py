@@ -5,16 +5,24 @@ of all else. Called on its own, it is the only shard, and these functions change
 """
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
 import jax
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh
 
 AXIS = "worlds"
 
 Tree = TypeVar("Tree")
 PerWorld = Annotated[Tree, AXIS]  # A field of a state whose leaves start with the env axis.
+
+
+def mesh(devices: Sequence[Any], num_parts: int) -> Mesh:
+    """As many of `devices` as get equal shares of so many parts."""
+    count = max(n for n in range(1, len(devices) + 1) if num_parts % n == 0)
+    return Mesh(devices[:count], (AXIS,))
 
 
 def layout(kind: Any, split: Any, copied: Any) -> Any:

@@ -16,16 +16,11 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as Spec
 
+from jaxswarm import cpu
 from jaxswarm.envs.contract import Env
 from jaxswarm.learners import shards
 from jaxswarm.learners.learner import Learner, Stats
 from jaxswarm.runs import devices
-
-# On JAX 0.10, the newer code generator takes longer over these programs, and spreading their many
-# small operations over threads costs more than it gains. Later releases drop such options.
-SLOWER = ("xla_cpu_use_fusion_emitters", "xla_cpu_enable_concurrency_optimized_scheduler")
-CPU_OPTIONS = dict.fromkeys(SLOWER, False) if jax.__version_info__ < (0, 11) else {}
-RUNS_ONCE = {"xla_backend_optimization_level": 0}  # Optimising it would take longer than it runs.
 
 
 def init_seeds(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
@@ -42,13 +37,20 @@ def advance(learner: Learner, states: Any, num_updates: np.int32) -> tuple[Any, 
     return programs(learner)[1](learner, states, num_updates)
 
 
-def start(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
-    """`init_seeds`, which compiles while `advance` is being traced and compiled."""
-    like = shapes(learner, env, seeds)
-    with ThreadPoolExecutor(1) as pool:
-        compiled = pool.submit(programs(learner)[0].lower(learner, _on_host(env), seeds).compile)
-        programs(learner)[1].lower(learner, like, np.int32(0)).compile()
-    return compiled.result()(learner, _on_host(env), seeds)
+def start(
+    learner: Learner, env: Env, seeds: np.ndarray, meanwhile: Callable[[], object] = lambda: None
+) -> Any:
+    """The states before the first update, from uint32[run], once `advance` has compiled too.
+
+    The compiler leaves Python free, to trace the next program and then to call `meanwhile`.
+    """
+    (init, update), like = programs(learner), shapes(learner, env, seeds)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(init.lower(learner, _on_host(env), seeds).compile)
+        second = pool.submit(update.lower(learner, like, np.int32(0)).compile)
+        meanwhile()
+    second.result()
+    return first.result()(learner, _on_host(env), seeds)
 
 
 def shapes(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
@@ -68,11 +70,11 @@ def place(states: Any, like: Any) -> Any:
 def programs(learner: Learner) -> tuple[Any, Any]:
     """The jitted functions behind `init_seeds` and `advance`."""
     kind: Any = learner.state_class
-    return _programs(kind, devices.mesh(learner), devices.on_accelerator())
+    return _programs(kind, devices.mesh(learner), devices.on_accelerator(), learner.optimise_code)
 
 
 @functools.cache
-def _programs(state_class: type, mesh: Mesh, accelerator: bool) -> tuple[Any, Any]:
+def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) -> tuple[Any, Any]:
     each_run = functools.partial(_each_run, side_by_side=accelerator)
     whole, split = Spec(), shards.layout(state_class, Spec(None, shards.AXIS), Spec())
 
@@ -90,15 +92,19 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool) -> tuple[Any, An
     def update(learner: Learner, states: Any, num_updates: Array) -> Any:
         return each_run(functools.partial(_updates, num_updates), learner, states)
 
-    options, once = ({}, {}) if accelerator else (CPU_OPTIONS, RUNS_ONCE)
+    def options(optimise: bool) -> dict[str, Any]:
+        return {} if accelerator else cpu.training_options(len(mesh.local_devices), optimise)
+
     return (
-        program(init, (whole, whole, whole), split, compiler_options=options | once),
+        program(
+            init, (whole, whole, whole), split, compiler_options=options(False)
+        ),  # It runs once.
         program(
             update,
             (whole, split, whole),
             (split, whole, whole),
             donate_argnums=1,
-            compiler_options=options,
+            compiler_options=options(optimise),
         ),
     )
 

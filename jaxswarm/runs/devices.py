@@ -27,14 +27,14 @@ def on_accelerator() -> bool:
 
 def mesh(learner: Learner) -> Mesh:
     """All devices, or on one host as many of them as get equal shares of the work."""
-    devices = jax.devices()
-    count = max(n for n in range(1, len(devices) + 1) if learner.max_shards % n == 0)
-    if count < len(devices) and jax.process_count() > 1:
+    devices = jax.devices()[: learner.max_devices if jax.process_count() == 1 else None]
+    used = shards.mesh(devices, learner.max_shards)
+    if used.size < len(devices) and jax.process_count() > 1:
         raise InputError(
             f"the job's {len(devices)} devices must divide the worlds of a PPO minibatch, "
             "or DQN's num_envs and batch_size"
         )
-    return Mesh(devices[:count], (shards.AXIS,))
+    return used
 
 
 def fitted(

@@ -1,5 +1,6 @@
 """A run's curves, as JSON Lines and for TensorBoard."""
 
+import importlib
 import json
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,11 @@ class Logs:
     def close(self) -> None:
         for board in self.boards.values():
             board.close()
+
+
+def preload() -> None:
+    """Does the slow import that opening `Logs` would."""
+    importlib.import_module("jaxswarm.runs.board")
 
 
 def read(folder: Path, kind: str) -> list[Record]:

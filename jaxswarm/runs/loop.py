@@ -17,7 +17,7 @@ from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.report import Report
 from jaxswarm.learners.learner import Stats
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import chunk, devices, files, hosts, scores, signals
+from jaxswarm.runs import chunk, devices, files, hosts, logs, scores, signals
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RESULTS_FILE, RunFolder
 from jaxswarm.runs.progress import ProgressBar
@@ -107,7 +107,7 @@ class _Training:
         )
         seeds = np.tile(np.array(self.config.seeds, np.uint32), len(folders))
         inputs = self.learner, self.config.env, seeds
-        self.states = chunk.start(*inputs) if seconds is None else self._load(*inputs)
+        self.states = chunk.start(*inputs, logs.preload) if seconds is None else self._load(*inputs)
         self.updates = int(np.asarray(self.states.num_updates)[0])
         self.saved_at, self.saved_steps = time.monotonic(), self.steps
         self.unlogged: list[Stats] = []

@@ -13,7 +13,7 @@ class ProgressBar:
     """Shows the speed, the time left and the task's headline metric."""
 
     def __init__(self, steps: int, total_steps: int, metric: str, shown: bool) -> None:
-        self.console = Console(stderr=True, quiet=not shown)
+        self.console = Console(stderr=True, quiet=not shown, emoji=False)
         columns = (
             BarColumn(20),
             TaskProgressColumn(),

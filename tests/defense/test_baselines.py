@@ -31,15 +31,6 @@ REFERENCE = {
 }
 
 
-@pytest.fixture
-def optimised():
-    """Over so many episodes, optimising costs less time than it saves."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
-
-
 @functools.cache
 def play(name, num_episodes=NUM_EPISODES, observation="published"):
     env = jaxswarm.make("defense", observation=observation)

@@ -34,9 +34,11 @@ def test_numbers_share_one_program_and_each_run_is_as_alone(finished, tmp_path, 
     training.main("ppo", [*SWEEP, "--out", str(tmp_path)])
     assert calls == {(4, (64, 64))}
     rows = json.loads((tmp_path / "ranking.json").read_text())["policies"]
-    assert next(iter(rows)) == "run_3: learning_rate=0.001 reward.task=1.0"
-    assert [row["score"]["mean"] for row in rows.values()][::3] == [3, 0]
-    assert str(tmp_path / "run_3") in capsys.readouterr().out
+    means = {label: row["score"]["mean"] for label, row in rows.items() if label != "random"}
+    assert list(means.values()) == sorted(means.values(), reverse=True)
+    assert means["run_3: learning_rate=0.001 reward.task=1.0"] == 3
+    assert means["run_2: learning_rate=0.001 reward.task=-1.0"] == 0
+    assert str(tmp_path / next(iter(rows)).partition(":")[0]) in capsys.readouterr().out
     alone, swept = (logs.read(folder, "train")[0] for folder in (finished, tmp_path / "run_3"))
     assert swept["learner/value_loss"] == pytest.approx(alone["learner/value_loss"], rel=1e-3)
 

@@ -71,7 +71,7 @@ def test_maps(density):
         ),
     ],
 )
-def test_baselines(name, settings, expected):
+def test_baselines(name, settings, expected, optimised):
     env = jaxswarm.make("search", **settings)
     episodes = jaxswarm.evaluate(env, jaxswarm.load_policy(name, env), jax.random.key(0), 384)
     for metric, figures in zip(env.metrics, expected, strict=False):

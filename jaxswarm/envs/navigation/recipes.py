@@ -57,16 +57,20 @@ def _ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
     # Tuned for the time to a good policy for two drones. The critic has its own layers, so that
     # its large early errors leave the actor alone.
     quick = {
-        "total_steps": 32_768 * max(_effort(scenario), 2),
+        "total_steps": 32_768,
         "num_envs": 128,
-        "num_minibatches": 2,
-        "learning_rate": 0.02,
-        "final_learning_rate": 0.002,
+        "rollout_steps": 8,
+        "num_minibatches": 4,
+        "learning_rate": 0.014,
+        "gae_lambda": 0.3,
         "max_grad_norm": 1e4,
-        "entropy_weight": 0.03,
+        "entropy_weight": 0.06,
         "normalise_reward": False,
-        "network": {"encoder": "egocentric"},
+        "network": {"encoder": "egocentric", "policy_widths": (128,), "value_widths": (128,)},
+        "max_devices": 1,
+        "optimise_code": False,
     }
+    quick = quick if _effort(scenario) <= 2 else {}  # Larger scenarios need the default's care.
     return {"default": default, "quick": default | quick, "online": default | online}
 
 

@@ -88,10 +88,14 @@ class Scenario(struct.PyTreeNode):
 
     def to_mapping(self) -> dict[str, Any]:
         """The keys of a scenario file, with plain values."""
+
+        def listed(cells: Array) -> list[list[int]]:  # `positions` would compile.
+            return np.transpose(np.unravel_index(np.asarray(cells), self.grid_size)).tolist()
+
         return {
             "grid_size": list(self.grid_size),
-            "start_positions": self.positions(self.start_cells).tolist(),
-            "goal_positions": self.positions(self.goal_cells).tolist(),
+            "start_positions": listed(self.start_cells),
+            "goal_positions": listed(self.goal_cells),
             "obstacle_cells": np.argwhere(np.asarray(self.clearance) == 0).tolist(),
             "change_altitude": self.change_altitude,
             "max_num_steps": int(self.max_num_steps),

@@ -61,6 +61,14 @@ def union(planes: Array) -> Array:
     return jax.lax.reduce(planes, np.uint32(0), jnp.bitwise_or, (0,))
 
 
+def earlier(planes: Array) -> Array:
+    """For each of planes along the first axis, the union of those before it."""
+    if len(planes) <= MAX_SPELLED_OUT:
+        before = np.tri(len(planes), k=-1, dtype=bool).T[..., None, None]
+        return union(jnp.where(before, planes[:, None], 0))
+    return jax.lax.scan(lambda sofar, plane: (sofar | plane, sofar), planes[0] & 0, planes)[1]
+
+
 def unpack(planes: Array) -> Array:
     """bool[..., row, column]."""
     size = planes.shape[-1]

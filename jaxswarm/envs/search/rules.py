@@ -126,12 +126,12 @@ def transition(
     sight = _boxes(size, position, scenario.vision_radius, taken)
     beliefs, own_beliefs = _fuse(state.beliefs, Beliefs(sight, wrecks), taken[:, None] & linked)
     undiscovered = scenario.free & ~state.discovered
-    new_cells = bitplanes.count(sight & undiscovered & ~_unions(before, sight))
+    new_cells = bitplanes.count(sight & undiscovered & ~bitplanes.earlier(sight))
 
     entering = _boxes(size, position, 0, moved)
     visits, earlier_visits = jax.vmap(_count_visit)(state.visits, entering)
     first_visits = jnp.where(earlier_visits[:, None, None] == 0, entering, 0)
-    followed = first_visits & (state.entered | _unions(before, first_visits))
+    followed = first_visits & (state.entered | bitplanes.earlier(first_visits))
     trail = jnp.concatenate([state.position[:, None].astype(jnp.int8), state.trail[:, :-1]], 1)
 
     events = {
@@ -227,11 +227,6 @@ def _count_visit(visits: Array, entering: Array) -> tuple[Array, Array]:
 def _boxes(size: int, position: Array, radius: Array | int, wanted: Array) -> Array:
     """plane[agent]: the box around each drone, or nothing where it is not `wanted`."""
     return jax.vmap(bitplanes.box, (None, 0, 0))(size, position, jnp.where(wanted, radius, -1))
-
-
-def _unions(chosen: np.ndarray, planes: Array) -> Array:
-    """plane[turn]: for each row of `chosen`, bool[turn, agent], the union of those planes."""
-    return bitplanes.union(jnp.where(chosen.T[..., None, None], planes[:, None], 0))
 
 
 def _sightings(position: Array, visible: Array) -> Array:

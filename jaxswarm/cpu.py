@@ -1,0 +1,40 @@
+"""How JAX and its compiler are set up for the many small operations of these tasks on a CPU."""
+
+import contextlib
+import os
+from typing import Any
+
+import jax
+
+NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
+OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
+
+
+def split() -> None:
+    """Makes two devices of the CPU, unless JAX has started or has been told a number.
+
+    Cores that each have their own worlds are faster than cores that share every small operation.
+    """
+    told = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not told and jax.config.values["jax_num_cpu_devices"] < 0:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", NUM_DEVICES)
+
+
+def stepping_options(num_devices: int) -> dict[str, Any]:
+    """For `jax.jit`'s `compiler_options`, in a program on that many local devices."""
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+    if OLD_JAX:  # Running small operations side by side costs more than it gains.
+        options["xla_cpu_enable_concurrency_optimized_scheduler"] = False
+    if num_devices >= (os.cpu_count() or 1):  # No core is left to share an operation with.
+        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+    return options
+
+
+def training_options(num_devices: int, optimise: bool) -> dict[str, Any]:
+    """The same for a program with a network. Without `optimise` it compiles in half the time."""
+    options = stepping_options(num_devices)
+    if OLD_JAX:
+        options["xla_cpu_use_fusion_emitters"] = False  # The older generator takes half as long.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"  # Whole layers.
+    return options if optimise else options | {"xla_backend_optimization_level": 0}

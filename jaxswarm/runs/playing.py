@@ -1,0 +1,84 @@
+"""The fastest loop over a batch of worlds: on every device, and on a CPU in blocks."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as Spec
+from jax.tree_util import Partial
+
+from jaxswarm import checks, cpu
+from jaxswarm.envs.keys import lightened
+from jaxswarm.learners import shards
+from jaxswarm.learners.footprint import num_bytes
+from jaxswarm.runs.devices import on_accelerator
+
+Tree = TypeVar("Tree")
+
+BLOCK_BYTES = 5 * 2**20  # With what a step computes from them, about what a core's caches hold.
+
+
+def play(step: Callable[[Array, Tree], Tree], key: Array, carry: Tree, num_steps: int) -> Tree:
+    """`carry` after `num_steps` calls of `carry = step(key, carry)`, each with a new key.
+
+    Every leaf of `carry` starts with the env axis. `step` gets any number of its rows, so it must
+    treat each on its own. The arrays of `carry` are used up. A `jax.tree_util.Partial` may hold
+    arrays, such as weights, that change without a new compilation.
+    """
+    count = np.int32(checks.integer("num_steps", num_steps, 0, 2**31 - 1))
+    compiled, sharding = program(carry)
+    step = step if isinstance(step, Partial) else Partial(step)
+    return compiled(step, key, jax.device_put(carry, sharding), count)
+
+
+def program(carry: Any) -> tuple[Any, NamedSharding]:
+    """The jitted function behind `play`, and where it keeps `carry`."""
+    lengths = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(carry)}
+    if len(lengths) != 1 or lengths & {(), (0,)}:
+        raise checks.InputError(
+            f"every array of carry must have one row for each world, not {sorted(lengths)}"
+        )
+    ((num_envs,),) = lengths
+    return _program(shards.mesh(jax.local_devices(), num_envs))
+
+
+@functools.cache
+def _program(mesh: Mesh) -> tuple[Any, NamedSharding]:
+    whole, split = Spec(), Spec(shards.AXIS)
+    sharded = jax.shard_map(
+        _play, mesh=mesh, in_specs=(whole, whole, split, whole), out_specs=split, check_vma=False
+    )
+    options = {} if on_accelerator() else cpu.stepping_options(mesh.size)
+    return jax.jit(sharded, donate_argnums=2, compiler_options=options), NamedSharding(mesh, split)
+
+
+def _play(step: Partial, key: Array, carry: Any, num_steps: Array) -> Any:
+    def steps(key: Array, block: Any) -> Any:
+        return jax.lax.fori_loop(
+            0, num_steps, lambda time, block: step(jax.random.fold_in(key, time), block), block
+        )
+
+    key, num_envs = shards.own(lightened(key)), len(jax.tree.leaves(carry)[0])
+    size = num_envs if on_accelerator() else _block_size(num_envs, num_bytes(carry))
+    if size == num_envs:
+        return steps(key, carry)
+
+    def next_block(index: Array, carry: Any) -> Any:
+        block = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, index * size, size), carry)
+        block = steps(jax.random.fold_in(key, index), block)
+        put = functools.partial(
+            jax.lax.dynamic_update_slice_in_dim, start_index=index * size, axis=0
+        )
+        return jax.tree.map(put, carry, block)
+
+    return jax.lax.fori_loop(0, num_envs // size, next_block, carry)
+
+
+def _block_size(num_envs: int, total_bytes: int) -> int:
+    """The largest equal part that fits `BLOCK_BYTES`; all, if each would be far smaller."""
+    least = max(1, -(-total_bytes // BLOCK_BYTES))
+    return next((num_envs // n for n in range(least, 8 * least) if num_envs % n == 0), num_envs)

@@ -1,0 +1,46 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+from jaxswarm.envs import keys
+
+COUNT = 20_000
+FAMILIES = {
+    "seeds": lambda: jax.vmap(keys.from_seed)(np.arange(COUNT, dtype=np.uint32)),
+    "children": lambda: jax.random.split(keys.from_seed(0), COUNT),
+    "descendants": lambda: jax.lax.scan(
+        lambda key, _: tuple(jax.random.split(key)), keys.from_seed(1), length=COUNT
+    )[1],
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_related_keys_differ_and_their_draws_are_uniform_and_unrelated(family):
+    related = FAMILIES[family]()
+    assert len(np.unique(jax.random.key_data(related), axis=0)) == COUNT
+
+    def draws(key):
+        own = jax.random.bits(key, (2,))
+        return jax.numpy.append(own, jax.random.key_data(jax.random.fold_in(key, 0)))
+
+    words = np.array(jax.vmap(draws)(related))
+    assert stats.kstest(words.ravel() / 2**32, "uniform").pvalue > 0.01
+    bits = np.unpackbits(np.hstack([words[1:], words[:-1]]).view(np.uint8), axis=1)
+    assert np.abs(np.corrcoef(bits.T) - np.eye(256)).max() < 5.5 / COUNT**0.5
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64"])
+def test_every_bit_of_every_width_is_fair(dtype):
+    with jax.enable_x64():
+        words = np.array(jax.random.bits(keys.from_seed(2), (COUNT, 1), dtype))
+    assert words.dtype == dtype
+    assert np.abs(np.unpackbits(words.view(np.uint8), axis=1).mean(0) - 0.5).max() < 0.015
+
+
+def test_any_kind_of_key_is_lightened_once():
+    light = keys.lightened(jax.random.key(3))
+    assert keys.lightened(light) is light
+    assert light == keys.lightened(jax.random.PRNGKey(3))
+    assert light != keys.lightened(jax.random.key(4))
+    assert keys.lightened(jax.random.key(3, impl="rbg")).dtype == light.dtype

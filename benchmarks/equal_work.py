@@ -9,7 +9,7 @@ from typing import Any
 
 import jaxswarm
 from benchmarks import command, flops
-from benchmarks.goals import OURS
+from benchmarks.goals import ONE_DEVICE, OURS
 from benchmarks.harness import Bench, Clock, Row, Work
 from benchmarks.learners import trainer, training_rate
 from benchmarks.peers import train
@@ -53,13 +53,13 @@ class Contender:
 
 CONTENDERS = (  # Ours comes first.
     Contender("ppo", OURS),
-    Contender("ppo", OURS, "one device", {"max_devices": 1}),
+    Contender("ppo", OURS, ONE_DEVICE, {"max_devices": 1}),
     Contender("ppo", OURS, "shuffling steps", {"minibatch_by": "step"}, TASKS[:1]),
     Contender("ppo", "rejax"),
     Contender("ppo", "Stable-Baselines3", "one thread"),
     Contender("ppo", "Stable-Baselines3", "all threads", {"threads": "all"}, TASKS[:1]),
     Contender("dqn", OURS),
-    Contender("dqn", OURS, "one device", {"max_devices": 1}),
+    Contender("dqn", OURS, ONE_DEVICE, {"max_devices": 1}),
     Contender("dqn", "rejax", None, {"quick_replay": False}),
     Contender("dqn", "rejax", "with our sampling", {"quick_replay": True}),
 )

@@ -1,6 +1,7 @@
 """The project's speed goals, each beside what a folder of results measured."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from benchmarks.report import figure
 MPE = "MPE_simple_spread_v3"
 OURS = "jaxswarm"
 USUAL_WORLDS = 1024
+ONE_DEVICE, OUR_START = "one device", "with our start-up settings"
 PLAY, PLAIN = "play", "plain"  # The loops that step worlds: `jaxswarm.play`, or a bare `jax.jit`.
 
 
@@ -44,44 +46,42 @@ def throughput(rows: list[Row]) -> Iterator[Goal]:
         rates.setdefault((row["task"], row["loop"]), {})[row["worlds"]] = row["steps_per_second"]
     tasks = [task for task, loop in rates if loop == PLAY and task != MPE and "×" not in task]
     for task in tasks if (MPE, PLAIN) in rates else ():
-        about, aim = f"Stepping {task} against MPE", 30 if task == "navigation" else 2
-        for own, peer, how in (
-            (PLAY, PLAIN, ""),
-            (PLAIN, PLAIN, ", both in the plain loop"),
-            (PLAY, PLAY, ", both in `play`"),
-        ):
+        aim = 30 if task == "navigation" else 2
+        for own, peer in ((PLAY, PLAIN), (PLAIN, PLAIN), (PLAY, PLAY)):
             pair = [rates.get(key, {}).get(USUAL_WORLDS) for key in ((task, own), (MPE, peer))]
             if pair[0] and pair[1]:
-                yield Goal(f"{about}, {USUAL_WORLDS:,} worlds{how}", pair[0] / pair[1], "×", 1, aim)
+                about = f"Stepping {task} ({own}) against MPE ({peer}), {USUAL_WORLDS:,} worlds"
+                yield Goal(about, pair[0] / pair[1], "×", 1, aim)
+        about = f"Stepping {task} ({PLAY}) against MPE ({PLAIN}), each at its best size"
         ratio = max(rates[task, PLAY].values()) / max(rates[MPE, PLAIN].values())
-        yield Goal(f"{about}, each at its best size", ratio, "×", 1, aim)
-    for task in tasks:
-        by_size = rates[task, PLAY]
+        yield Goal(about, ratio, "×", 1, aim)
+    for task, loop in itertools.product(tasks, (PLAY, PLAIN)):
+        by_size = rates.get((task, loop), {})
         for size in (size for size in by_size if 10 * size in by_size):
-            yield _tenfold(f"worlds, stepping {task}", 10 * by_size[size] / by_size[10 * size])
+            ratio = 10 * by_size[size] / by_size[10 * size]
+            yield _tenfold(f"worlds, stepping {task} ({loop})", ratio)
 
 
 def equal_work(rows: list[Row]) -> Iterator[Goal]:
-    for ours in (row for row in rows if row["library"] == OURS and not row["variant"]):
+    for ours in (r for r in rows if r["library"] == OURS and r["variant"] in (None, ONE_DEVICE)):
         for peer in _like(ours, rows, "learner", "task"):
-            if peer["library"] == "rejax":
+            if peer["library"] == "rejax" and not (ours["variant"] and peer["variant"]):
+                own = f" ({ours['variant']})" if ours["variant"] else ""
                 name = " ".join(filter(None, ("rejax", peer["variant"])))
-                about = f"{ours['learner'].upper()} on {ours['task']} against {name}"
+                about = f"{ours['learner'].upper()}{own} on {ours['task']} against {name}"
                 yield Goal(about, ours["steps_per_second"] / peer["steps_per_second"], "×", 1.3, 2)
 
 
 def time_to_score(rows: list[Row]) -> Iterator[Goal]:
     for ours in (row for row in rows if row["library"] == OURS):
         seconds, command = ours["seconds"], f"{ours['task']}, {ours['options']} options"
-        peers = [
-            row["seconds"]
-            for row in _like(ours, rows, "task")
-            if row["library"] != OURS and row["seconds"]
-        ]
-        if peers:
-            ratio = seconds and min(peers) / seconds
-            yield Goal(f"Time to 95% on {command}, against the faster peer", ratio, "×", 2, 5)
-        elif ours["task"] != "navigation":
+        peers = [row for row in _like(ours, rows, "task") if row["library"] != OURS]
+        for lent, how in ((False, ""), (True, f" {OUR_START}")):
+            times = [r["seconds"] for r in peers if r["options"].endswith(OUR_START) == lent]
+            if fastest := min(filter(None, times), default=None):
+                about = f"Time to 95% on {command}, against the faster peer{how}"
+                yield Goal(about, seconds and fastest / seconds, "×", 2, 5)
+        if ours["task"] != "navigation":
             yield Goal(f"Time to the published result on {command}", seconds, " s", 60, 20, True)
 
 

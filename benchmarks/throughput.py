@@ -150,8 +150,8 @@ def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
     for loop in (PLAIN, PLAY) if bench.peers else ():
         yield from call("peers.mpe:stepping", loop, args.num_envs, peer=True)
     for task in args.env:
-        if USUAL_WORLDS in args.num_envs:
-            yield from call("throughput:ours", PLAIN, [USUAL_WORLDS], task=task)
+        if usual := [size for size in args.num_envs if size in (USUAL_WORLDS, 10 * USUAL_WORLDS)]:
+            yield from call("throughput:ours", PLAIN, usual, task=task)
         yield from call("throughput:ours", PLAY, args.num_envs, task=task)
     for task in args.env if args.large_envs else ():
         yield from call("throughput:ours", PLAY, [args.large_envs], task=task, tenfold=True)

@@ -14,7 +14,7 @@ import jax
 
 import jaxswarm
 from benchmarks import command
-from benchmarks.goals import OURS
+from benchmarks.goals import OUR_START, OURS
 from benchmarks.harness import Bench, Row, seconds_until
 from benchmarks.peers.task import PeerPolicy
 from benchmarks.peers.train import LIBRARIES, winner
@@ -112,8 +112,10 @@ def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
         yield {"library": OURS, "options": "short"} | contend(score, short, args.num_seeds)
         yield {"library": OURS, "options": "default"} | contend(score, default, 1)
         for library in LIBRARIES if bench.peers and score.task == "navigation" else ():
-            row = contend(score, ["benchmarks.peers.train", library], args.num_seeds, peer=True)
-            yield {"library": library, "options": f"tuned on {winner(library)[0]}"} | row
+            tuned, module = f"tuned on {winner(library)[0]}", ["benchmarks.peers.train", library]
+            for options, more in ((tuned, []), (f"{tuned}, {OUR_START}", ["--hasty"])):
+                row = contend(score, module + more, args.num_seeds, peer=True)
+                yield {"library": library, "options": options} | row
 
 
 PART = Part(

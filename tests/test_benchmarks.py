@@ -105,6 +105,7 @@ def test_goals_hold_us_against_the_fastest_peer(tmp_path):
         ("navigation", "jaxswarm", "short", 4.0),
         ("navigation", "rejax", "tuned", 40.0),
         ("navigation", "Stable-Baselines3", "tuned", 6.0),
+        ("navigation", "rejax", f"tuned, {goals.OUR_START}", 5.0),
         ("defense", "jaxswarm", "short", None),
     )
     assert [(line[1], line[-1]) for line in goals.table(tmp_path)[1:]] == [
@@ -116,6 +117,7 @@ def test_goals_hold_us_against_the_fastest_peer(tmp_path):
         ("6.00×", "aim"),
         ("3.00×", "aim"),
         ("1.50×", "no"),
+        ("1.25×", "no"),
         ("not reached", "no"),
     ]
 

@@ -1,8 +1,10 @@
 import jax
 import numpy as np
 import pytest
+from probes import Probe
 from scipy import stats
 
+import jaxswarm
 from jaxswarm.envs import keys
 
 COUNT = 20_000
@@ -38,9 +40,22 @@ def test_every_bit_of_every_width_is_fair(dtype):
     assert np.abs(np.unpackbits(words.view(np.uint8), axis=1).mean(0) - 0.5).max() < 0.015
 
 
-def test_any_kind_of_key_is_lightened_once():
-    light = keys.lightened(jax.random.key(3))
-    assert keys.lightened(light) is light
-    assert light == keys.lightened(jax.random.PRNGKey(3))
-    assert light != keys.lightened(jax.random.key(4))
-    assert keys.lightened(jax.random.key(3, impl="rbg")).dtype == light.dtype
+def test_any_kind_of_key_is_converted_once():
+    light = keys.converted(jax.random.key(3))
+    assert keys.converted(light) is light
+    assert light == keys.converted(jax.random.PRNGKey(3))
+    assert light != keys.converted(jax.random.key(4))
+    assert keys.converted(jax.random.key(3, impl="rbg")).dtype == light.dtype
+
+
+def test_a_users_task_gets_keys_that_every_draw_takes():
+    class Counting(Probe):
+        def reset(self, key):
+            state, ts = super().reset(key)
+            return state, ts.replace(potential=ts.potential + jax.random.poisson(key, 9.0))
+
+    simulator, key = jaxswarm.AutoReset(Counting.create(), 200), keys.from_seed(0)
+    worlds = jax.jit(simulator.reset)(key)
+    assert 8 < worlds.potential.mean() < 10
+    stepped = jax.eval_shape(simulator.step, key, worlds, worlds.action_mask.argmax(-1))[0]
+    assert stepped.potential.shape == worlds.potential.shape

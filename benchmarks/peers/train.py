@@ -1,15 +1,19 @@
 """Trains a peer's PPO on two-drone `navigation` with its tuned options, saving as it goes."""
 
 import argparse
+import gc
 import importlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from benchmarks.harness import Row
 from benchmarks.peers.task import FlatTask, Layers, save_policy
 from benchmarks.scores import SCORES
+from jaxswarm.commands.console import COLLECT_AFTER
 from jaxswarm.learners.learner import Learner
 
 LIBRARIES = {"rejax": "rejax_learners", "Stable-Baselines3": "sb3_learner"}
@@ -51,7 +55,11 @@ def main() -> None:
     parser.add_argument("library", choices=LIBRARIES)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, required=True, help="an empty folder")
+    parser.add_argument("--hasty", action="store_true", help="start up as our quick recipe does")
     args = parser.parse_args()
+    if args.hasty:
+        gc.set_threshold(COLLECT_AFTER)
+        jax.config.update("jax_disable_most_optimizations", True)
     if not args.out.is_dir() or any(args.out.iterdir()):
         parser.error(f"{args.out} is not an empty folder")
     options = winner(args.library)[1]

@@ -28,13 +28,14 @@ def main(learner: str, argv: list[str] | None = None) -> None:
     named = {"env": {"name": args.env}} if args.env else {}
     named |= {name: value for name in ("recipe", "rank_by") if (value := getattr(args, name))}
     options = merged(options, named)
+    if not args.help:
+        _find_devices(args)  # Reading a config may start JAX, which fixes them.
     if args.config:
         options = config_files.read(args.config, learner, options)
     if args.help:
         _print_help(parser, learner, options)
         return
 
-    _join_hosts(args)
     folder = _reopen(learner, args, options) if args.resume else _begin(learner, args.out, options)
     if isinstance(folder, SweepFolder):
         _sweep(folder)
@@ -66,7 +67,7 @@ def _print_help(parser: argparse.ArgumentParser, learner: str, options: dict[str
     print(f"recipes: {', '.join(config.env.recipes(learner))}")
 
 
-def _join_hosts(args: argparse.Namespace) -> None:
+def _find_devices(args: argparse.Namespace) -> None:
     explicit = args.coordinator, args.num_processes, args.process_id
     if args.slurm and not any(explicit):
         hosts.join_slurm()

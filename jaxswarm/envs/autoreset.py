@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jaxswarm.envs import keys
 from jaxswarm.envs.contract import Env, TimeStep, static
-from jaxswarm.envs.keys import lightened
 
 Tree = TypeVar("Tree")
 
@@ -75,7 +75,7 @@ class AutoReset(struct.PyTreeNode):
     num_envs: int = static()
 
     def reset(self, key: Array) -> Worlds:
-        return self._starts(lightened(key), jnp.arange(self.num_envs))
+        return self._starts(keys.converted(key, self.env.light_keys), jnp.arange(self.num_envs))
 
     def step(self, key: Array, worlds: Worlds, action: Array) -> tuple[Worlds, Worlds, TimeStep]:
         """Applies `action`, int32[env, agent].
@@ -83,7 +83,7 @@ class AutoReset(struct.PyTreeNode):
         Returns the worlds to act in next, the worlds as the step left them, and the step's
         report. The last two hold the final state and observation of an episode that ended.
         """
-        step_key, reset_key = jax.random.split(lightened(key))
+        step_key, reset_key = jax.random.split(keys.converted(key, self.env.light_keys))
         step_keys = jax.random.split(step_key, self.num_envs)
         state, ts = jax.vmap(self.env.step)(step_keys, worlds.state, action)
         stepped = Worlds.of(state, ts)

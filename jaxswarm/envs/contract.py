@@ -232,6 +232,12 @@ class Env(Node):
         return 1 if self.centralised else self.num_agents
 
     @property
+    def light_keys(self) -> bool:
+        """Whether `AutoReset` may hand out the faster keys of `envs.keys`. Users' tasks get JAX's
+        own, since `jax.random.poisson` takes no others."""
+        return type(self).__module__.startswith("jaxswarm.")
+
+    @property
     def discount(self) -> float | Array:
         """The γ of learners and planners, unless a recipe sets its own."""
         raise NotImplementedError

@@ -22,11 +22,15 @@ def from_seed(seed: Array | int) -> Array:
     return jax.random.key(seed, impl=GENERATOR)
 
 
-def lightened(key: Array) -> Array:
-    """`key` if it has this generator, and else one that is drawn from it."""
-    if jax.random.key_impl(key) == GENERATOR:
+def converted(key: Array, light: bool = True) -> Array:
+    """`key` if it has this generator, and else one that is drawn from it.
+
+    Without `light`, the other way round: a key of this generator gives one of JAX's own.
+    """
+    if (jax.random.key_impl(key) == GENERATOR) == light:
         return key
-    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl=GENERATOR)
+    words = jax.random.bits(key, (2,), jnp.uint32)
+    return jax.random.wrap_key_data(words, impl=GENERATOR if light else "threefry2x32")
 
 
 def scramble(word: Array) -> Array:

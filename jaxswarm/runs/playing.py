@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding
@@ -12,7 +13,7 @@ from jax.sharding import PartitionSpec as Spec
 from jax.tree_util import Partial
 
 from jaxswarm import checks, cpu
-from jaxswarm.envs.keys import lightened
+from jaxswarm.envs import keys
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import num_bytes
 from jaxswarm.runs.devices import on_accelerator
@@ -30,9 +31,22 @@ def play(step: Callable[[Array, Tree], Tree], key: Array, carry: Tree, num_steps
     arrays, such as weights, that change without a new compilation.
     """
     count = np.int32(checks.integer("num_steps", num_steps, 0, 2**31 - 1))
-    compiled, sharding = program(carry)
-    step = step if isinstance(step, Partial) else Partial(step)
-    return compiled(step, key, jax.device_put(carry, sharding), count)
+    if isinstance(key, int):
+        raise checks.InputError(f"key must be a JAX key, such as jax.random.key({key})")
+    shared = step if isinstance(step, Partial) else Partial(step), key
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((shared, carry))):
+        raise checks.InputError("play compiles its own loop: call it outside jit, vmap and scan")
+    compiled, split = program(carry)
+    seen = set(map(id, jax.tree.leaves(shared)))
+
+    def own(leaf: Any) -> Array:
+        """An array that is given twice can be used up only once."""
+        repeated = id(leaf) in seen
+        seen.add(id(leaf))
+        return jax.device_put(jnp.copy(leaf) if repeated else leaf, split)
+
+    whole = NamedSharding(split.mesh, Spec())
+    return compiled(*jax.device_put(shared, whole), jax.tree.map(own, carry), count)
 
 
 def program(carry: Any) -> tuple[Any, NamedSharding]:
@@ -62,7 +76,7 @@ def _play(step: Partial, key: Array, carry: Any, num_steps: Array) -> Any:
             0, num_steps, lambda time, block: step(jax.random.fold_in(key, time), block), block
         )
 
-    key, num_envs = shards.own(lightened(key)), len(jax.tree.leaves(carry)[0])
+    key, num_envs = shards.own(keys.converted(key)), len(jax.tree.leaves(carry)[0])
     size = num_envs if on_accelerator() else _block_size(num_envs, num_bytes(carry))
     if size == num_envs:
         return steps(key, carry)

@@ -73,6 +73,14 @@ def test_the_first_ratio_is_one_across_episode_ends():
     assert gradient(learner, state, batch)[0][1]["kl"] < 1e-9
 
 
+def test_a_rollout_ends_with_the_value_of_what_comes_next():
+    learner, state, batch = a_batch(Probe.create("memory"), network={"gru_width": 8})
+    following = jax.jit(learner.collect)(jax.random.key(1), state)[1].value[0]
+    assert not batch.rollout.done[-1].any()
+    assert np.abs(following).min() > 1e-4
+    assert_allclose(batch.rollout.final_value[-1], following, atol=1e-6)
+
+
 def test_advantages_match_a_plain_loop():
     generator = np.random.default_rng(0)
     _, _, batch = a_batch(Probe.create())

@@ -31,7 +31,7 @@ def test_a_policy_trained_on_one_fleet_serves_a_larger_one(optimised):
         return jaxswarm.evaluate(larger, policy, KEY, 16)["client_survival"].mean()
 
     # Unattended, or with random chargers, none would be left. So short a run learns half the time.
-    assert any(survival(seed) > 0.25 for seed in range(1, 11))
+    assert sum(survival(seed) > 0.25 for seed in range(1, 11)) >= 3
 
 
 def test_the_study_changes_one_thing_at_a_time_under_one_compilation():

@@ -81,6 +81,11 @@ def test_four_devices_share_the_worlds_and_keep_equal_weights(learner, tmp_path)
     assert score(tmp_path) == 3
 
 
+def test_a_command_splits_the_cpu_also_to_repeat_a_run(finished, tmp_path):
+    options = "--total-steps", 64, "--episodes", 0, "--num-evaluations", 0, "--out", tmp_path
+    assert held(python(SPY, "ppo", "--config", finished, *options))["rows"] == [8]
+
+
 @pytest.mark.parametrize(("learner", "victim"), [("ppo", 1), ("dqn", 0)])
 def test_two_processes_end_when_one_is_lost_and_resume(learner, victim, tmp_path):
     fewer = {"ppo": ["--num-epochs", 1, "--num-minibatches", 4], "dqn": ["--gradient-steps", 4]}
@@ -153,7 +158,7 @@ def test_a_users_sizes_and_the_memory_limit_the_widening(accelerator, monkeypatc
     def worlds(recipe="default", **options):
         return RunConfig.resolve("ppo", jaxswarm.make("search"), recipe, options).learner.num_envs
 
-    assert (worlds(), worlds(total_steps=1e7), worlds(total_steps=1e5)) == (4096, 512, 256)
+    assert (worlds(), worlds(total_steps=2e7), worlds(total_steps=1e5)) == (4096, 512, 256)
     assert (worlds(num_envs=100), worlds("published_small")) == (100, 64)
     monkeypatch.setattr(devices, "memory_limit", lambda: 2**28)
     assert 256 < worlds() < 4096
@@ -165,7 +170,7 @@ def test_widening_refuses_no_valid_run_and_is_alike_in_a_sweep(accelerator):
     over = {"network": {"shared_widths": [(8,), (4096, 4096)]}}
     plan = Plan.resolve("ppo", jaxswarm.make("search"), "default", {"num_seeds": 4}, over)
     (steps,) = {config.learner.total_steps for config in plan.configs.values()}
-    assert 5e6 < steps < 8e7
+    assert 1e7 < steps < 1.6e8
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,23 @@ def test_bad_input_is_refused(carry, num_steps, cause):
         jaxswarm.play(lambda key, carry: carry, jax.random.key(0), carry, num_steps)
 
 
+def test_a_bare_seed_and_a_call_under_jit_are_refused():
+    def play(key):
+        return jaxswarm.play(lambda key, carry: carry, key, np.zeros(3), 1)
+
+    with pytest.raises(jaxswarm.InputError, match="must be a JAX key"):
+        play(0)
+    with pytest.raises(jaxswarm.InputError, match="outside jit"):
+        jax.jit(play)(jax.random.key(0))
+
+
+def test_an_array_may_be_given_more_than_once():
+    ones, twos = jnp.ones(3), jnp.full(3, 2.0)
+    step = Partial(lambda gain, key, carry: jax.tree.map(lambda x: x + gain, carry), ones)
+    totals = jaxswarm.play(step, jax.random.key(0), (ones, twos, twos), 2)
+    assert [array[0] for array in (ones, *totals)] == [1, 3, 4, 4]
+
+
 def test_a_split_cpu_plays_and_trains_on_two_devices_unless_limited():
     program = """
 import json, jax, numpy as np
@@ -70,7 +87,8 @@ from jaxswarm.runs.devices import mesh
 cpu.split()
 def draws(rows):
     step = lambda key, x: jax.random.bits(key, x.shape)
-    x = jaxswarm.play(step, jax.random.key(0), jax.numpy.zeros(rows, np.uint32), 1)
+    key = jax.device_put(jax.random.key(0), jax.devices()[0])
+    x = jaxswarm.play(step, key, jax.numpy.zeros(rows, np.uint32), 1)
     return [len(x.devices()), len(set(x.tolist()))]
 print(json.dumps([draws(8), draws(7), mesh(PPO()).size, mesh(PPO(max_devices=1)).size]))
 """

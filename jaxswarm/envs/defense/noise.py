@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswarm.envs import keys
 from jaxswarm.envs.defense.arrays import sine
-from jaxswarm.envs.keys import lightened
 
 
 def words(key: Array, *shapes: tuple[int, ...]) -> list[Array]:
     """Random uint32 arrays of these shapes, from one draw."""
     ends = np.cumsum([math.prod(shape) for shape in shapes])
-    parts = jnp.split(jax.random.bits(lightened(key), (ends[-1],), jnp.uint32), ends[:-1])
+    parts = jnp.split(jax.random.bits(keys.converted(key), (ends[-1],), jnp.uint32), ends[:-1])
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
 
 

@@ -50,15 +50,15 @@ SMALL = PUBLISHED["network"] | {"body": "convnext_small", "init": "scaled"}
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "ppo": {
         "default": {
-            "total_steps": 5_000_000,
+            "total_steps": 10_000_000,
             "num_envs": 256,
             "rollout_steps": 16,
             "num_minibatches": 8,
             "num_epochs": 1,
-            "learning_rate": 3e-3,
+            "learning_rate": 2e-3,
             "gae_lambda": 0.85,
             "discount": 0.98,
-            "reward": SHAPED,
+            "reward": SHAPED | {"found": 4, "team_credit": 0.02},
             "network": DENSE,
         },
         "pretrained": {

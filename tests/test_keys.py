@@ -59,3 +59,17 @@ def test_a_users_task_gets_keys_that_every_draw_takes():
     assert 8 < worlds.potential.mean() < 10
     stepped = jax.eval_shape(simulator.step, key, worlds, worlds.action_mask.argmax(-1))[0]
     assert stepped.potential.shape == worlds.potential.shape
+
+
+@pytest.mark.parametrize("worlds", [(), (64,)])
+def test_a_chain_of_keys_is_not_compiled_into_the_loops_that_read_it(worlds):
+    def pick(key, table):
+        for step in range(8):
+            key = jax.random.fold_in(jax.random.split(key)[1], step)
+        return table[jax.random.bits(key) % 9] + jax.random.uniform(key, (3, 50))
+
+    function = jax.vmap(pick, (0, None)) if worlds else pick
+    key, table = jax.random.split(keys.from_seed(0), worlds), np.zeros((9, 3, 50), np.float32)
+    kernels = jax.jit(function).lower(key, table).compile().as_text().split("\n}\n")
+    shifts = [k.count(" shift-right-logical(") for k in kernels if "3,50]" in k]
+    assert 0 < max(shifts) < 30  # A draw has 6, and the chain over 140.

@@ -40,6 +40,11 @@ def scramble(word: Array) -> Array:
     return word ^ word >> 16
 
 
+def once(words: Array) -> Array:
+    """`words`, computed once: XLA copies no division, and cannot tell that this one is by 1."""
+    return jax.lax.div(words, words & ~words | 1)
+
+
 def _counters(shape: tuple[int, ...]) -> Array:
     return jax.lax.iota(np.uint32, math.prod(shape)).reshape(shape)
 
@@ -54,7 +59,9 @@ def _children(key: Array, numbers: Array | int) -> Array:
     """uint32[..., 2]. One-to-one in `key`, whose words swap the parts they have in `_bits`."""
     first = scramble(key[1] + jnp.asarray(numbers, np.uint32) * GOLDEN)
     second = scramble(first ^ key[0])
-    return jnp.stack([scramble(first + second), second], -1)
+    # Whole chains of keys would be copied into every loop that draws, and LLVM's vectoriser takes
+    # a time that is exponential in their length.
+    return once(jnp.stack([scramble(first + second), second], -1))
 
 
 GENERATOR = define_prng_impl(

@@ -8,6 +8,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxswarm.envs.keys import once
+
 
 class Row(struct.PyTreeNode):
     """One step of one world. Its next observation is the next row's, so each is stored once.
@@ -61,7 +63,7 @@ class Replay(struct.PyTreeNode):
     def sample(self, key: Array, batch_size: int, n_step: int, gamma: Array) -> Transition:
         """Uniform over the rows that have a successor."""
         draws = jax.random.bits(key, (2, batch_size), jnp.uint32)
-        lane = (draws[0] % len(self.head)).astype(jnp.int32)
+        lane = once(draws[0] % len(self.head)).astype(jnp.int32)
         age = 1 + (draws[1] >> 1).astype(jnp.int32) % jnp.maximum(self.size[lane] - 1, 1)
         return jax.vmap(lambda lane, age: self.window(lane, age, n_step, gamma))(lane, age)
 

@@ -108,9 +108,19 @@ def slip(key: Array, scenario: Scenario, cell: Array, action: Array) -> Array:
 
 def fly(scenario: Scenario, cell: Array, reached: Array, move: Array) -> tuple[Array, Array]:
     """The cell where a drone ends after `move`, int32[...], and whether it bounced, bool[...]."""
-    target = cell + jnp.take(scenario.cells(scenario.moves), move, mode="clip")
+    # No table: a gather would draw all of `slip` into its loop, which is not vectorised.
+    spot = move + (move >= len(scenario.moves) // 2)  # The moves skip the middle of their cube.
+    target = cell + _stride(scenario, spot)
     bounced = ~reached & (clearance_at(scenario, target) == 0)
     return jnp.where(reached | bounced, cell, target), bounced
+
+
+def _stride(scenario: Scenario, spot: Array) -> Array:
+    """int32[...]: the change of cell that leads to a place among the 3 × 3 (× 3) around a drone."""
+    _, width, height = scenario.grid_size
+    level, z = jnp.divmod(spot.astype(jnp.uint32), 3) if scenario.change_altitude else (spot, 1)
+    x, y = jnp.divmod(level.astype(jnp.uint32), 3)
+    return ((x * width + y) * height + z).astype(jnp.int32) - (width + 1) * height - 1
 
 
 def judge(scenario: Scenario, had_reached: Array, cell: Array, bounced: Array) -> Outcome:

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import functools
+import itertools
 import math
 import statistics
 import tempfile
@@ -96,26 +97,35 @@ def summary(score: Score, runs: list[Row | None]) -> Row:
     }
 
 
+def contenders(score: Score, with_peers: bool) -> dict[tuple[str, str], list[str]]:
+    """(library, options) -> a module and its arguments."""
+    default = ["train.ppo", "--env", score.task]
+    default += [f"--env.{name}={value}" for name, value in score.settings.items()]
+    short = [*default, SHORT[score.task], "--num-evaluations=0"]
+    commands = {(OURS, "short"): short, (OURS, "default"): default}
+    for library in LIBRARIES if with_peers and score.task == "navigation" else ():
+        tuned, module = f"tuned on {winner(library)[0]}", ["benchmarks.peers.train", library]
+        commands[library, tuned] = module
+        commands[library, f"{tuned}, {OUR_START}"] = [*module, "--hasty"]
+    return commands
+
+
 def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
     jax.config.update("jax_platforms", "cpu")  # The judge leaves an accelerator to the runs.
 
-    def contend(score: Score, module: list[str], num_seeds: int, peer: bool = False) -> Row:
-        load = PeerPolicy.load if peer else jaxswarm.load_policy
-        commands = [[*module, "--seed", str(seed)] for seed in range(num_seeds)]
-        runs = [race(bench, each, score, load, peer) for each in commands]
-        return summary(score, runs) | {"command": " ".join(["python", "-m", *module])}
-
     for score in (score for task, score in SCORES.items() if task in args.env):
-        default = ["train.ppo", "--env", score.task]
-        default += [f"--env.{name}={value}" for name, value in score.settings.items()]
-        short = [*default, SHORT[score.task], "--num-evaluations=0"]
-        yield {"library": OURS, "options": "short"} | contend(score, short, args.num_seeds)
-        yield {"library": OURS, "options": "default"} | contend(score, default, 1)
-        for library in LIBRARIES if bench.peers and score.task == "navigation" else ():
-            tuned, module = f"tuned on {winner(library)[0]}", ["benchmarks.peers.train", library]
-            for options, more in ((tuned, []), (f"{tuned}, {OUR_START}", ["--hasty"])):
-                row = contend(score, module + more, args.num_seeds, peer=True)
-                yield {"library": library, "options": options} | row
+        commands = contenders(score, bool(bench.peers))
+        runs: dict[tuple[str, str], list[Row | None]] = {name: [] for name in commands}
+        # They take turns, so that a slow spell of the machine falls on all alike.
+        for seed, (library, options) in itertools.product(range(args.num_seeds), commands):
+            if seed == 0 or options != "default":
+                peer, module = library != OURS, [*commands[library, options], f"--seed={seed}"]
+                load = PeerPolicy.load if peer else jaxswarm.load_policy
+                runs[library, options].append(race(bench, module, score, load, peer))
+        for (library, options), module in commands.items():
+            names = {"library": library, "options": options}
+            names["command"] = " ".join(["python", "-m", *module])
+            yield names | summary(score, runs[library, options])
 
 
 PART = Part(

@@ -8,6 +8,7 @@ import jax
 
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
 OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
+LOOP_PASSES = "while-loop-invariant-code-motion,while-loop-constant-sinking,simplify-while-loops"
 
 
 def split() -> None:
@@ -37,4 +38,6 @@ def training_options(num_devices: int, optimise: bool) -> dict[str, Any]:
     if OLD_JAX:
         options["xla_cpu_use_fusion_emitters"] = False  # The older generator takes half as long.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"  # Whole layers.
-    return options if optimise else options | {"xla_backend_optimization_level": 0}
+    if not optimise:
+        options |= {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": LOOP_PASSES}
+    return options

@@ -19,7 +19,7 @@ COMMANDS = {
 # So that `jaxswarm train ppo` and `jaxswarm eval.run` work as well.
 PACKAGES = ("train", "eval")
 # New objects. At Python's own 700, imports and tracing spend a quarter of their time collecting.
-COLLECT_AFTER = 200_000
+COLLECT_AFTER = 1_000_000
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -1,7 +1,6 @@
 """The project's speed goals, each beside what a folder of results measured."""
 
 import dataclasses
-import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,11 +54,8 @@ def throughput(rows: list[Row]) -> Iterator[Goal]:
         about = f"Stepping {task} ({PLAY}) against MPE ({PLAIN}), each at its best size"
         ratio = max(rates[task, PLAY].values()) / max(rates[MPE, PLAIN].values())
         yield Goal(about, ratio, "×", 1, aim)
-    for task, loop in itertools.product(tasks, (PLAY, PLAIN)):
-        by_size = rates.get((task, loop), {})
-        for size in (size for size in by_size if 10 * size in by_size):
-            ratio = 10 * by_size[size] / by_size[10 * size]
-            yield _tenfold(f"worlds, stepping {task} ({loop})", ratio)
+    for row in (row for row in rows if row["task"] in tasks and row.get("tenfold")):
+        yield _tenfold(f"worlds, stepping {row['task']} ({row['loop']})", row["tenfold"])
 
 
 def equal_work(rows: list[Row]) -> Iterator[Goal]:

@@ -36,13 +36,15 @@ class Clock:
         busy = time.process_time() - began
         return spread(name, rates) | {"per_cpu_second": self.repeats * count * per_unit / busy}
 
-    def tenfold(self, work: Work, count: int | None = None) -> Row:
-        """How many times longer ten times the work takes. The two alternate, against drift."""
+    def tenfold(self, work: Work, count: int | None = None, larger: Work | None = None) -> Row:
+        """How many times longer ten times the work takes: more units, or as many of `larger`.
+
+        The two alternate, against drift.
+        """
         count = count or self._fitting_count(work, self.seconds / 5)
-        pairs = range(min(self.repeats, 3))
-        return spread(
-            "tenfold", [seconds_of(work, 10 * count) / seconds_of(work, count) for _ in pairs]
-        )
+        more = (larger, count) if larger else (work, 10 * count)
+        pairs = range(self.repeats if larger else min(self.repeats, 3))
+        return spread("tenfold", [seconds_of(*more) / seconds_of(work, count) for _ in pairs])
 
     @staticmethod
     def _fitting_count(work: Work, seconds: float) -> int:

@@ -116,12 +116,12 @@ def rates(
     """A row for each number of worlds. Peers are stepped by this too."""
     pool_size = min(max(sizes), POOL_SIZE)
     first = Player(step, jax.jit(reset, static_argnums=1)(jax.random.key(0), pool_size), loop)
-    pool, rows = first.staggered(), []
+    pool, rows, players = first.staggered(), [], dict[float, Player]()
     for size in sizes:
         picks = np.resize(np.random.default_rng(0).permutation(pool_size), size)
         worlds = jax.tree.map(lambda x, picks=picks: x[picks], pool)
         first.start(pool)
-        player = first if size == pool_size else Player(step, worlds, loop)
+        player = players[size] = first if size == pool_size else Player(step, worlds, loop)
         player(1)
         memory: Any = player.program.memory_analysis()
         each = memory.argument_size_in_bytes + memory.temp_size_in_bytes
@@ -130,6 +130,8 @@ def rates(
             | clock.rate("steps_per_second", player.rollouts, size * ROLLOUT_STEPS)
             | {"program_mb": each * len(jax.tree.leaves(player.carry)[0].devices()) / 1e6}
         )
+        if smaller := players.get(size / 10):
+            rows[-1] |= clock.tenfold(smaller.rollouts, larger=player.rollouts)
     rows[-1] |= peak_memory()
     return rows
 
@@ -167,6 +169,7 @@ PART = Part(
         "per_cpu_second": "Per CPU second",
         "program_mb": "Program MB",
     }
+    | {"tenfold": "Time for 10× worlds"}
     | COSTS,
     Plot("steps_per_second", "line", along="worlds"),
     ("env", "num_envs", "large_envs"),

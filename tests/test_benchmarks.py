@@ -41,6 +41,8 @@ def test_rates_and_ratios_follow_the_work_done(now):
     assert (row["rate"], row["per_cpu_second"]) == pytest.approx((7000, 3500))
     assert harness.Clock().tenfold(work)["tenfold"] == pytest.approx(10)
     assert harness.Clock().tenfold(quadratic)["tenfold"] == pytest.approx(100)
+    twelvefold = harness.Clock().tenfold(work, larger=lambda count: work(12 * count))
+    assert twelvefold["tenfold"] == pytest.approx(12)
 
 
 def test_a_table_shows_the_median_and_its_range_and_drops_empty_columns():
@@ -87,10 +89,10 @@ def test_goals_hold_us_against_the_fastest_peer(tmp_path):
 
     save(
         "throughput",
-        "task loop worlds steps_per_second",
-        *((goals.MPE, "plain", 1024, 1.0), (goals.MPE, "plain", 10_240, 4.0)),
-        *(("search", "play", 1024, 6.0), ("search", "play", 10_240, 4.0)),
-        *(("search", "plain", 1024, 2.0), (goals.MPE, "play", 1024, 12.0)),
+        "task loop worlds steps_per_second tenfold",
+        *((goals.MPE, "plain", 1024, 1.0, None), (goals.MPE, "plain", 10_240, 4.0, 2.5)),
+        *(("search", "play", 1024, 6.0, None), ("search", "play", 10_240, 4.0, 15.0)),
+        *(("search", "plain", 1024, 2.0, None), (goals.MPE, "play", 1024, 12.0, None)),
     )
     save(
         "equal_work",

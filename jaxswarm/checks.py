@@ -82,3 +82,8 @@ def known_keys(name: str, keys: Iterable[Any], options: Collection[str]) -> None
     """Refuses the first of `keys` that is not among `options`."""
     for key in keys:
         choice(name, key, options)
+
+
+def random_key(key: Any) -> None:
+    if isinstance(key, int):
+        raise InputError(f"key must be a JAX key, such as jax.random.key({key})")

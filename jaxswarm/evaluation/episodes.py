@@ -79,8 +79,7 @@ def ready_policy(env: Env, policy: Any, key: Array) -> Policy:
     """`policy` as a pytree that holds `env`. Refuses what is no policy, and what is no key."""
     if not hasattr(policy, "act"):
         raise checks.InputError(f"{policy!r} is not a policy; get one from load_policy")
-    if isinstance(key, int):
-        raise checks.InputError(f"key must be a JAX key, such as jax.random.key({key})")
+    checks.random_key(key)
     if isinstance(policy, Policy):
         return policy.for_env(env)
     # A new function each call: the object may have changed since its last compilation.

@@ -31,8 +31,7 @@ def play(step: Callable[[Array, Tree], Tree], key: Array, carry: Tree, num_steps
     arrays, such as weights, that change without a new compilation.
     """
     count = np.int32(checks.integer("num_steps", num_steps, 0, 2**31 - 1))
-    if isinstance(key, int):
-        raise checks.InputError(f"key must be a JAX key, such as jax.random.key({key})")
+    checks.random_key(key)
     shared = step if isinstance(step, Partial) else Partial(step), key
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((shared, carry))):
         raise checks.InputError("play compiles its own loop: call it outside jit, vmap and scan")

@@ -188,3 +188,10 @@ def test_bins_count_as_a_histogram_does(size, seed, share):
 @jax.jit
 def binned(cells, cell, signs):
     return crops.binned(bitplanes.pack(cells), cell, signs)
+
+
+@pytest.mark.parametrize("count", [1, 4, 9])
+def test_each_plane_is_given_the_union_of_those_before_it(count):
+    planes = np.random.default_rng(0).integers(0, 2**32, (count, 2, 5), np.uint32)
+    expected = [np.bitwise_or.reduce(planes[:index]) for index in range(count)]
+    assert_array_equal(bitplanes.earlier(jnp.asarray(planes)), expected)

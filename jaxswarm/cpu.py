@@ -9,6 +9,7 @@ import jax
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
 OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
 LOOP_PASSES = "while-loop-invariant-code-motion,while-loop-constant-sinking,simplify-while-loops"
+OPTIMISER_HINTS = ("alias_scope", "noalias", "invariant_load")
 
 
 def split() -> None:
@@ -40,4 +41,5 @@ def training_options(num_devices: int, optimise: bool) -> dict[str, Any]:
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"  # Whole layers.
     if not optimise:
         options |= {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": LOOP_PASSES}
+        options |= {f"xla_llvm_enable_{hint}_metadata": False for hint in OPTIMISER_HINTS}
     return options

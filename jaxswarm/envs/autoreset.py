@@ -38,6 +38,7 @@ def serve_where(
     def step(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
         waiting, tree = carry
         (rows,) = jnp.nonzero(waiting, size=group, fill_value=len(flag))
+        rows = rows.astype(jnp.uint32)  # So that no index is tested for being negative.
         return waiting.at[rows].set(False, mode="drop"), serve(tree, rows)
 
     return jax.lax.while_loop(lambda carry: carry[0].any(), step, (flag, tree))[1]

@@ -70,6 +70,18 @@ class Batch(struct.PyTreeNode):
     log_prob: Array
     advantage: Array
 
+    def of_worlds(self, rows: Array) -> "Batch":
+        """`[:, rows]` of every array, as a gather of a matrix's rows, which a CPU does fastest."""
+        num_steps, num_envs, _ = self.advantage.shape
+        places = (num_envs * jnp.arange(num_steps)[:, None] + rows).ravel().astype(jnp.uint32)
+
+        def pick(array: Array) -> Array:
+            matrix = array.reshape(num_steps * num_envs, math.prod(array.shape[2:]))
+            picked = jax.lax.optimization_barrier(matrix.at[places].get(mode="promise_in_bounds"))
+            return picked.reshape(num_steps, len(rows), *array.shape[2:])
+
+        return jax.tree.map(pick, self)
+
 
 class PPO(Learner):
     name = "ppo"
@@ -196,7 +208,7 @@ class PPO(Learner):
             scale = state.reward_scale.update(rollout.reward, rollout.valued, gamma * goes_on)
             state = state.replace(reward_scale=scale)
             rollout = rollout.replace(reward=rollout.reward / scale.spread)
-        advantage = advantages(rollout, rollout.final_value[-1], gamma, self.gae_lambda)
+        advantage = advantages(rollout, gamma, self.gae_lambda)
         log_prob, _ = _log_prob_and_entropy(env, rollout.logit, rollout)
         return state, Batch(rollout, log_prob, advantage)
 
@@ -214,7 +226,7 @@ class PPO(Learner):
 
         def step(carry: tuple[Any, Any], rows: Array) -> tuple[tuple[Any, Any], Stats]:
             params, optimiser = carry
-            minibatch = jax.tree.map(lambda x: _worlds(x, rows), batch)
+            minibatch = batch.of_worlds(rows)
             gradient, report = jax.grad(self.loss, has_aux=True)(
                 params, state.policy, minibatch, progress
             )
@@ -257,9 +269,9 @@ class PPO(Learner):
         return max(n for n in range(1, min(size, self.num_minibatches) + 1) if size % n == 0)
 
 
-def advantages(rollout: Rollout, last_value: Array, gamma: Array, gae_lambda: float) -> Array:
+def advantages(rollout: Rollout, gamma: Array, gae_lambda: float) -> Array:
     """float32[time, env, stream]: generalised advantage estimates; 0 where there was no step."""
-    next_value = jnp.concatenate([rollout.value[1:], last_value[None]])
+    next_value = jnp.concatenate([rollout.value[1:], rollout.final_value[-1:]])
     next_value = jnp.where(rollout.stream == BOOTSTRAPS, rollout.final_value, next_value)
     next_value = jnp.where(rollout.stream == ENDS, 0, next_value)
     errors = jnp.where(rollout.valued, rollout.reward + gamma * next_value - rollout.value, 0)
@@ -269,7 +281,7 @@ def advantages(rollout: Rollout, last_value: Array, gamma: Array, gae_lambda: fl
         advantage = error + gamma * gae_lambda * (stream == GOES_ON) * later
         return advantage, advantage
 
-    return jax.lax.scan(step, jnp.zeros_like(last_value), (errors, rollout.stream), reverse=True)[1]
+    return jax.lax.scan(step, jnp.zeros_like(errors[0]), (errors, rollout.stream), reverse=True)[1]
 
 
 def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
@@ -300,15 +312,6 @@ def _inputs(policy: NetworkPolicy, worlds: Worlds) -> tuple[Features, Array | No
 
 def _value(policy: NetworkPolicy, memory: Array, worlds: Worlds) -> Array:
     return policy.forward(memory, *_inputs(policy, worlds))[2]
-
-
-def _worlds(array: Array, rows: Array) -> Array:
-    """`array[:, rows]`, as a gather of whole rows of a matrix, which a CPU does fastest."""
-    num_steps, num_envs, *rest = array.shape
-    places = (num_envs * jnp.arange(num_steps)[:, None] + rows).ravel()
-    matrix = array.reshape(num_steps * num_envs, math.prod(rest))
-    picked = matrix.at[places].get(mode="promise_in_bounds")
-    return jax.lax.optimization_barrier(picked).reshape(num_steps, len(rows), *rest)
 
 
 def _forget(done: Array, memory: Array) -> Array:

@@ -115,7 +115,7 @@ def _check_size(scenario: Scenario) -> None:
     for what, size, limit in (
         ("joint states", states, MAX_STATES),
         ("cells for one drone", max(places), MAX_PLACES),
-        ("states × joint actions", states * len(scenario.moves) ** len(places), MAX_STATE_ACTIONS),
+        ("states × joint actions", states * scenario.num_moves ** len(places), MAX_STATE_ACTIONS),
         ("states × max_num_steps", states * int(scenario.max_num_steps), MAX_VALUES),
     ):
         if size > limit:
@@ -140,7 +140,7 @@ def _tabulate(scenario: Scenario, goal: Array) -> _Drone:
 @compiled
 def _moves_from(scenario: Scenario, goal: Array, cells: Any) -> tuple[Array, Array, Array]:
     """Each move's probability, [place, action, move], and its end and bounce, [place, move]."""
-    cell, moves = cells[:, None], jnp.arange(len(scenario.moves))
+    cell, moves = cells[:, None], jnp.arange(scenario.num_moves)
     probabilities = rules.move_probabilities(scenario, cell, moves)
     return probabilities, *rules.fly(scenario, cell, cell == goal, moves)
 

@@ -42,15 +42,15 @@ def start(
 ) -> Any:
     """The states before the first update, from uint32[run], once `advance` has compiled too.
 
-    The compiler leaves Python free, to trace the next program and then to call `meanwhile`.
+    The compiler leaves Python free, to make the states and then to call `meanwhile`.
     """
-    (init, update), like = programs(learner), shapes(learner, env, seeds)
-    with ThreadPoolExecutor(2) as pool:
-        first = pool.submit(init.lower(learner, _on_host(env), seeds).compile)
-        second = pool.submit(update.lower(learner, like, np.int32(0)).compile)
+    update, like = programs(learner)[1], shapes(learner, env, seeds)
+    with ThreadPoolExecutor(1) as pool:
+        compiled = pool.submit(update.lower(learner, like, np.int32(0)).compile)
+        states = init_seeds(learner, env, seeds)
         meanwhile()
-    second.result()
-    return first.result()(learner, _on_host(env), seeds)
+    compiled.result()
+    return states
 
 
 def shapes(learner: Learner, env: Env, seeds: np.ndarray) -> Any:
@@ -78,13 +78,22 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) 
     each_run = functools.partial(_each_run, side_by_side=accelerator)
     whole, split = Spec(), shards.layout(state_class, Spec(None, shards.AXIS), Spec())
 
-    def program(function: Any, inputs: Any, outputs: Any, **options: Any) -> Any:
+    def program(
+        function: Any, inputs: Any, outputs: Any, optimised: bool, donated: Any = ()
+    ) -> Any:
         # The check of what varies between devices would need a word from every task's loops.
         sharded = jax.shard_map(
             function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False
         )
         places = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (inputs, outputs))
-        return jax.jit(sharded, in_shardings=places[0], out_shardings=places[1], **options)
+        options = {} if accelerator else cpu.training_options(len(mesh.local_devices), optimised)
+        return jax.jit(
+            sharded,
+            in_shardings=places[0],
+            out_shardings=places[1],
+            donate_argnums=donated,
+            compiler_options=options,
+        )
 
     def init(learner: Learner, env: Env, seeds: Array) -> Any:
         return each_run(lambda learner, seed: learner.init(seed, env), learner, seeds)
@@ -92,20 +101,9 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) 
     def update(learner: Learner, states: Any, num_updates: Array) -> Any:
         return each_run(functools.partial(_updates, num_updates), learner, states)
 
-    def options(optimise: bool) -> dict[str, Any]:
-        return {} if accelerator else cpu.training_options(len(mesh.local_devices), optimise)
-
     return (
-        program(
-            init, (whole, whole, whole), split, compiler_options=options(False)
-        ),  # It runs once.
-        program(
-            update,
-            (whole, split, whole),
-            (split, whole, whole),
-            donate_argnums=1,
-            compiler_options=options(optimise),
-        ),
+        program(init, (whole, whole, whole), split, optimised=False),  # It runs only once.
+        program(update, (whole, split, whole), (split, whole, whole), optimise, donated=(1,)),
     )
 
 
@@ -130,7 +128,8 @@ def _each_run(
     count = len(jax.tree.leaves(inputs)[0])
     runs = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, count), learner), inputs
     if count == 1:
-        return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], runs)))
+        result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), runs))
+        return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), result)
     if side_by_side:
         return jax.vmap(function)(*runs)
     return jax.lax.map(lambda run: function(*run), runs)

@@ -90,19 +90,20 @@ def test_advantages_match_a_plain_loop():
         generator.choice([GOES_ON] * 3 + [BOOTSTRAPS, ENDS], shape),
         generator.random(shape) < 0.7,
     )
-    last = generator.normal(size=shape[1:])
     rollout = batch.rollout.replace(
         value=value, final_value=final_value, reward=reward, stream=stream, acted=acted
     )
     expected = np.zeros(shape)
     for lane in np.ndindex(shape[1:]):
-        following = last[lane]  # The λ-return from the next step on, mixed with its value.
+        following = final_value[-1][
+            lane
+        ]  # The λ-return from the next step on, mixed with its value.
         for at in ((time, *lane) for time in reversed(range(shape[0]))):
             rest = {GOES_ON: following, BOOTSTRAPS: final_value[at], ENDS: 0}[stream[at]]
             if acted[at] or stream[at] != BOOTSTRAPS:
                 expected[at] = reward[at] + 0.9 * rest - value[at]
             following = value[at] + 0.7 * expected[at]
-    assert_allclose(ppo.advantages(rollout, jnp.asarray(last), 0.9, 0.7), expected, atol=1e-5)
+    assert_allclose(ppo.advantages(rollout, 0.9, 0.7), expected, atol=1e-5)
 
 
 def test_junk_in_inactive_slots_leaves_the_gradient_alone():

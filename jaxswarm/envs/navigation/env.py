@@ -89,7 +89,7 @@ class Navigation(Env):
 
     @property
     def num_actions(self) -> int:
-        return len(self.scenario.moves)
+        return self.scenario.num_moves
 
     @property
     def discount(self) -> Array:

@@ -32,8 +32,8 @@ def advise(scenario: Scenario, state: State) -> tuple[Array, Array]:
     stake = jnp.maximum(value, 0) - scenario.collision_penalty
     delay = (1 - gamma) * scenario.goal_reward - scenario.step_cost
 
-    cell, moves = state.cell[:, None], jnp.arange(len(scenario.moves))
-    outside = (rules.inside_bits(scenario, cell) >> moves) & 1 == 0
+    cell, moves = state.cell[:, None], jnp.arange(scenario.num_moves)
+    outside = (rules.inside_bits(scenario, scenario.coordinates(cell)) >> moves) & 1 == 0
     ends, bounces = rules.fly(scenario, cell, state.reached[:, None] | outside, moves)
     left = rules.offset(scenario, ends, scenario.goal_cells[:, None])
     distance, strides = rules.steps(left), scenario.cells(np.eye(3, dtype=int))

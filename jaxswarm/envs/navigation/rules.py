@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs.navigation.scenario import Scenario
+from jaxswarm.envs.navigation.scenario import Indices, Scenario
 
 
 class State(struct.PyTreeNode):
@@ -59,14 +59,14 @@ def clearance_at(scenario: Scenario, cell: Array) -> Array:
     return jnp.take(scenario.clearance, cell, mode="clip")
 
 
-def inside_bits(scenario: Scenario, cell: Array) -> Array:
-    """int32[...]: bit m is set if move m from `cell` ends on the grid."""
-    bits = 1 << np.arange(len(scenario.moves))
+def inside_bits(scenario: Scenario, position: Sequence[Array]) -> Array:
+    """int32[...]: bit m is set if move m from these coordinates ends on the grid."""
+    bits = 1 << np.arange(scenario.num_moves)
     inside = jnp.int32(bits.sum())
-    for axis, coordinate in enumerate(scenario.coordinates(cell)):
+    for axis, coordinate in enumerate(position):
         for edge, step in ((0, -1), (scenario.grid_size[axis] - 1, 1)):
-            outward = int(bits[scenario.moves[:, axis] == step].sum())
-            inside &= jnp.where(coordinate == edge, ~outward, -1)
+            if outward := int(bits[scenario.moves[:, axis] == step].sum()):
+                inside &= jnp.where(coordinate == edge, ~outward, -1)
     return inside
 
 
@@ -76,9 +76,9 @@ def slip_law(scenario: Scenario, cell: Array, action: Array) -> tuple[Array, Arr
     At clearance d, the command weighs d / (d + α) and each other move an equal part of the
     remainder. Moves off the grid are dropped, and the weights rescaled.
     """
-    inside = inside_bits(scenario, cell)
+    inside = inside_bits(scenario, scenario.coordinates(cell))
     others = inside & ~(1 << action)
-    odds = clearance_at(scenario, cell) * (len(scenario.moves) - 1)
+    odds = clearance_at(scenario, cell) * (scenario.num_moves - 1)
     command = jnp.where(others == inside, 0, odds)
     total = command + scenario.alpha * jax.lax.population_count(others)
     return jnp.where(others == 0, 1, command / total), others
@@ -87,7 +87,7 @@ def slip_law(scenario: Scenario, cell: Array, action: Array) -> tuple[Array, Arr
 def move_probabilities(scenario: Scenario, cell: Array, action: Array) -> Array:
     """float32[..., move]: `slip_law` as a table."""
     chance, others = slip_law(scenario, cell[..., None], action[..., None])
-    moves = jnp.arange(len(scenario.moves))
+    moves = jnp.arange(scenario.num_moves)
     share = (1 - chance) / jnp.maximum(jax.lax.population_count(others), 1)
     return jnp.where(moves == action[..., None], chance, share * ((others >> moves) & 1))
 
@@ -100,27 +100,17 @@ def slip(key: Array, scenario: Scenario, cell: Array, action: Array) -> Array:
     count = jax.lax.population_count(others)
     rank = jnp.minimum(((draw - chance) / (1 - chance) * count).astype(jnp.int32), count - 1)
     move = jnp.zeros_like(action)
-    for level in reversed(range((len(scenario.moves) - 1).bit_length())):  # Bisect for that bit.
+    for level in reversed(range((scenario.num_moves - 1).bit_length())):  # Bisect for that bit.
         below = jax.lax.population_count(others & ((1 << (move + 2**level)) - 1))
         move += jnp.where(below <= rank, 2**level, 0)
     return jnp.where(draw < chance, action, move)
 
 
-def fly(scenario: Scenario, cell: Array, reached: Array, move: Array) -> tuple[Array, Array]:
+def fly(scenario: Scenario, cell: Array, reached: Array, move: Indices) -> tuple[Array, Array]:
     """The cell where a drone ends after `move`, int32[...], and whether it bounced, bool[...]."""
-    # No table: a gather would draw all of `slip` into its loop, which is not vectorised.
-    spot = move + (move >= len(scenario.moves) // 2)  # The moves skip the middle of their cube.
-    target = cell + _stride(scenario, spot)
+    target = cell + scenario.stride(move)
     bounced = ~reached & (clearance_at(scenario, target) == 0)
     return jnp.where(reached | bounced, cell, target), bounced
-
-
-def _stride(scenario: Scenario, spot: Array) -> Array:
-    """int32[...]: the change of cell that leads to a place among the 3 × 3 (× 3) around a drone."""
-    _, width, height = scenario.grid_size
-    level, z = jnp.divmod(spot.astype(jnp.uint32), 3) if scenario.change_altitude else (spot, 1)
-    x, y = jnp.divmod(level.astype(jnp.uint32), 3)
-    return ((x * width + y) * height + z).astype(jnp.int32) - (width + 1) * height - 1
 
 
 def judge(scenario: Scenario, had_reached: Array, cell: Array, bounced: Array) -> Outcome:
@@ -179,7 +169,7 @@ def crashes_spared(scenario: Scenario, state: State, action: Array, move: Array)
 
     Each drone is judged against where the others really went, so the mean is exactly zero.
     """
-    moves = jnp.arange(len(scenario.moves))
+    moves = np.arange(scenario.num_moves, dtype=np.int32)
     ends, bounces = fly(scenario, state.cell[:, None], state.reached[:, None], moves)
     cell, _ = fly(scenario, state.cell, state.reached, move)
     crashes = bounces | (teammates(len(cell)) & (ends == cell[:, None, None])).any(0)

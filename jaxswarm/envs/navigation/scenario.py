@@ -1,10 +1,9 @@
 """Scenarios: the benchmark, users' files, and the checks on both."""
 
-import itertools
 import math
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +39,7 @@ BENCHMARK_STARTS = ((0, 2, 2), (0, 6, 2), (9, 2, 2), (9, 6, 2))
 BENCHMARK_GOALS = ((9, 4, 2), (9, 8, 2), (0, 4, 2), (0, 8, 2))
 
 Position = tuple[int, ...]
+Indices = TypeVar("Indices", Array, np.ndarray)  # What NumPy works out needs no compiling.
 
 
 class Scenario(struct.PyTreeNode):
@@ -64,23 +64,28 @@ class Scenario(struct.PyTreeNode):
         return self.clearance.shape
 
     @property
+    def num_moves(self) -> int:
+        return 26 if self.change_altitude else 8
+
+    @property
     def moves(self) -> np.ndarray:
         """int32[action, 3]: the non-zero steps, x slowest."""
-        steps = (-1, 0, 1)
-        moves = itertools.product(steps, steps, steps if self.change_altitude else (0,))
-        return np.array([move for move in moves if any(move)], np.int32)
+        return np.stack(self._steps(np.arange(self.num_moves, dtype=np.int32)), -1)
+
+    def stride(self, move: Indices) -> Indices:
+        """int32[...]: the change of cell that a move makes.
+
+        No table: a gather would draw all of `slip` into its loop, which is not vectorised.
+        """
+        return self._cell(*self._steps(move))
 
     def cells(self, positions: ArrayLike) -> Array:
         """int32[...] from (x, y, z), int32[..., 3]. Linear, so it also serves for moves."""
-        _, width, height = self.grid_size
-        return (jnp.asarray(positions) * jnp.array([width * height, height, 1])).sum(-1)
+        return self._cell(*jnp.unstack(jnp.asarray(positions), axis=-1))
 
     def coordinates(self, cell: Array) -> tuple[Array, Array, Array]:
         """x, y and z, int32[...] each."""
-        _, width, height = self.grid_size
-        column, z = jnp.divmod(cell.astype(jnp.uint32), height)  # Unsigned division is cheaper.
-        x, y = jnp.divmod(column, width)
-        return x.astype(jnp.int32), y.astype(jnp.int32), z.astype(jnp.int32)
+        return _digits(cell, *self.grid_size[1:])
 
     def positions(self, cell: Array) -> Array:
         """(x, y, z), int32[..., 3]: the inverse of `cells`."""
@@ -102,6 +107,23 @@ class Scenario(struct.PyTreeNode):
             # Through text, so that 0.98 is not 0.98000002.
             **{name: float(str(getattr(self, name))) for name in REALS},
         }
+
+    def _cell(self, x: Indices, y: Indices, z: Indices) -> Indices:
+        _, width, height = self.grid_size
+        return (x * width + y) * height + z
+
+    def _steps(self, move: Indices) -> tuple[Indices, Indices, Indices]:
+        """dx, dy and dz. The moves count through their square or cube, and skip its middle."""
+        levels = 3 if self.change_altitude else 1
+        x, y, z = _digits(move + (move >= self.num_moves // 2), 3, levels)
+        return x - 1, y - 1, z - levels // 2
+
+
+def _digits(index: Indices, width: int, height: int) -> tuple[Indices, Indices, Indices]:
+    """Unravels an index. `divmod` would compile five times the code, to deal with signs."""
+    unsigned: Any = index.astype(np.uint32)
+    x, column = ((unsigned // size).astype(np.int32) for size in (width * height, height))
+    return x, column - x * width, index - column * height
 
 
 def benchmark(num_drones: int) -> Scenario:

@@ -37,8 +37,9 @@ def serve_where(
 
     def step(carry: tuple[Array, Tree]) -> tuple[Array, Tree]:
         waiting, tree = carry
-        (rows,) = jnp.nonzero(waiting, size=group, fill_value=len(flag))
-        rows = rows.astype(jnp.uint32)  # So that no index is tested for being negative.
+        # One kernel on a CPU, where `nonzero` is a dozen. Unsigned rows need no test of their sign.
+        flagged, rows = jax.lax.top_k(waiting.astype(jnp.float32), group)
+        rows = jnp.where(flagged > 0, rows, len(flag)).astype(jnp.uint32)
         return waiting.at[rows].set(False, mode="drop"), serve(tree, rows)
 
     return jax.lax.while_loop(lambda carry: carry[0].any(), step, (flag, tree))[1]

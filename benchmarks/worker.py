@@ -29,10 +29,10 @@ def peak_memory() -> Row:
 
 def machine(clock: Clock, packages: list[str]) -> Row:
     """The hardware, and the versions of our dependencies and of `packages`."""
-    on_linux, process = sys.platform == "linux", psutil.Process()
+    on_linux = sys.platform == "linux"
     return {
         "processor": (on_linux and _entry("/proc/cpuinfo", "model name")) or platform.machine(),
-        "cores": len(process.cpu_affinity()) if on_linux else psutil.cpu_count(),
+        "cores": cpu.num_cores(),
         "memory_gb": round(psutil.virtual_memory().total / 1e9),
         "load": round(psutil.getloadavg()[0], 2),
         **versions(),

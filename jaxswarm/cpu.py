@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import sys
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax import Array
 
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
 OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
@@ -23,12 +26,27 @@ def split() -> None:
             jax.config.update("jax_num_cpu_devices", NUM_DEVICES)
 
 
+def num_cores() -> int:
+    """Those that this process may use: a scheduler often grants a few of a large machine's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def once(value: Array) -> Array:
+    """`value`, which must be finite, computed once for all its readers.
+
+    XLA copies cheap arithmetic into every loop that reads its result, however long the chain,
+    but never a division. It cannot tell that this one is by 1.
+    """
+    zero = value & ~value if jnp.issubdtype(value.dtype, jnp.integer) else 0 * value
+    return jax.lax.div(value, zero + 1)
+
+
 def stepping_options(num_devices: int) -> dict[str, Any]:
     """For `jax.jit`'s `compiler_options`, in a program on that many local devices."""
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     if OLD_JAX:  # Running small operations side by side costs more than it gains.
         options["xla_cpu_enable_concurrency_optimized_scheduler"] = False
-    if num_devices >= (os.cpu_count() or 1):  # No core is left to share an operation with.
+    if num_devices >= num_cores():  # No core is left to share an operation with.
         options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
     return options
 

@@ -13,6 +13,8 @@ import numpy as np
 from jax import Array
 from jax.extend.random import define_prng_impl
 
+from jaxswarm.cpu import once
+
 GOLDEN = np.uint32(0x9E3779B9)  # Its multiples spread evenly over the 32-bit words.
 ROOT = np.array([0x243F6A88, 0x85A308D3], np.uint32)  # The key whose children the seeds are.
 
@@ -38,11 +40,6 @@ def scramble(word: Array) -> Array:
     word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
     word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
     return word ^ word >> 16
-
-
-def once(words: Array) -> Array:
-    """`words`, computed once: XLA copies no division, and cannot tell that this one is by 1."""
-    return jax.lax.div(words, words & ~words | 1)
 
 
 def _counters(shape: tuple[int, ...]) -> Array:

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from concurrent import futures
 from typing import Any
@@ -13,6 +12,7 @@ from jax import Array
 from rich.console import Console
 from rich.progress import track
 
+from jaxswarm import cpu
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.episodes import evaluate
 from jaxswarm.evaluation.intervals import differences, summarise
@@ -50,7 +50,7 @@ def play(cells: Sequence[Cell], key: Array) -> list[Played]:
     def identity(cell: Cell) -> tuple[int, int, int]:
         return id(cell.env), id(cell.policy), cell.num_episodes
 
-    pool = futures.ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS))
+    pool = futures.ThreadPoolExecutor(min(cpu.num_cores(), MAX_THREADS))
     console = Console(stderr=True)
     try:
         jobs = {

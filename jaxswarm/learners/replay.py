@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs.keys import once
+from jaxswarm.cpu import once
 
 
 class Row(struct.PyTreeNode):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import datetime
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswarm import cpu
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.envs.registry import make
 from jaxswarm.envs.sampling import RandomPolicy
@@ -62,7 +62,7 @@ def measure(cells: Sequence[Cell], origins: dict[str, Any], planners: Planners) 
     # The largest fleets take longest: started last, they would keep one core busy alone.
     order = sorted(cells, key=lambda cell: -cell.env.num_agents * (cell.env.name == "recharge"))
     results = dict(zip(order, play(order, final_key(0)), strict=True))
-    setup = {"date": str(datetime.date.today()), "cores": os.cpu_count(), "versions": versions()}
+    setup = {"date": str(datetime.date.today()), "cores": cpu.num_cores(), "versions": versions()}
     about = {}
     rows: list[Row] = []
     for task, policies in origins.items():

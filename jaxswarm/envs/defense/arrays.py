@@ -24,15 +24,6 @@ ARCTAN = (
 ROUGH_ARCTAN = (0.9992138, -0.3211750, 0.1462645, -0.0389865)  # to 1e-4
 
 
-def once(value: Array) -> Array:
-    """`value`, which must be finite, computed once for all its readers.
-
-    XLA copies cheap arithmetic into every loop that reads its result, however long the chain,
-    but never a division. It cannot tell that this one is by 1.
-    """
-    return value / (0 * value + 1)
-
-
 def total(terms: Iterable[Array]) -> Array:
     """The sum of a few arrays, spelled out, since a reduction would be a loop of its own."""
     return functools.reduce(operator.add, terms)

@@ -6,17 +6,9 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array
 
+from jaxswarm.cpu import once
 from jaxswarm.envs.defense import rules
-from jaxswarm.envs.defense.arrays import (
-    ROUGH_ARCTAN,
-    TINY,
-    arctan2,
-    dot,
-    look_up,
-    norm,
-    once,
-    total,
-)
+from jaxswarm.envs.defense.arrays import ROUGH_ARCTAN, TINY, arctan2, dot, look_up, norm, total
 from jaxswarm.envs.defense.scenario import STRAY_COST, drones_per_zone
 from jaxswarm.envs.defense.tracks import position_gain
 

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jaxswarm.cpu import once
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.defense import estimates, rules
-from jaxswarm.envs.defense.arrays import norm, once, total
+from jaxswarm.envs.defense.arrays import norm, total
 from jaxswarm.envs.defense.scenario import STEP_TIME
 from jaxswarm.envs.defense.tracks import Tracks
 

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs.defense.arrays import arctan2, cos_and_sin, dot, norm, once
+from jaxswarm.cpu import once
+from jaxswarm.envs.defense.arrays import arctan2, cos_and_sin, dot, norm
 from jaxswarm.envs.defense.scenario import Swarm
 from jaxswarm.envs.defense.tracks import Tracks
 

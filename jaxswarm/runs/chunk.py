@@ -96,10 +96,11 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) 
         )
 
     def init(learner: Learner, env: Env, seeds: Array) -> Any:
-        return each_run(lambda learner, seed: learner.init(seed, env), learner, seeds)
+        return each_run(lambda learner, seed: (seed, learner.init(seed, env)), learner, seeds)[1]
 
     def update(learner: Learner, states: Any, num_updates: Array) -> Any:
-        return each_run(functools.partial(_updates, num_updates), learner, states)
+        states, report = each_run(functools.partial(_updates, num_updates), learner, states)
+        return states, *report
 
     return (
         program(init, (whole, whole, whole), split, optimised=False),  # It runs only once.
@@ -107,7 +108,7 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) 
     )
 
 
-def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, Stats, Array]:
+def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, tuple[Stats, Array]]:
     update = jax.jit(learner.update)  # So that it is traced once for both uses below.
 
     def step(_: Array, carry: tuple[Any, Stats]) -> tuple[Any, Stats]:
@@ -118,21 +119,31 @@ def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, Stats, Ar
     state, stats = jax.lax.fori_loop(0, count, step, (state, zeros))
     stats = shards.total(stats)
     leaves = jax.tree.leaves((state.policy.params, state.optimiser, stats))
-    return state, stats, jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in leaves])).all()
+    return state, (stats, jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in leaves])).all())
 
 
 def _each_run(
-    function: Callable[[Learner, Any], Any], learner: Learner, inputs: Any, side_by_side: bool
-) -> Any:
-    """Side by side on an accelerator; in turn on a CPU, where batched products are slower."""
-    count = len(jax.tree.leaves(inputs)[0])
-    runs = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, count), learner), inputs
+    function: Callable[[Learner, Any], Any], learner: Learner, states: Any, side_by_side: bool
+) -> tuple[Any, Any]:
+    """Maps `function(learner, state) -> (state, output)` over runs.
+
+    Side by side on an accelerator; in turn on a CPU, where batched products are slower.
+    """
+    count = len(jax.tree.leaves(states)[0])
+    learners = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, count), learner)
     if count == 1:
-        result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), runs))
+        result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), (learners, states)))
         return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), result)
     if side_by_side:
-        return jax.vmap(function)(*runs)
-    return jax.lax.map(lambda run: function(*run), runs)
+        return jax.vmap(function)(learners, states)
+
+    def turn(states: Any, run: Array) -> tuple[Any, Any]:
+        """In place: `lax.map` would fill a second copy of all runs' replays in every chunk."""
+        state, output = function(*jax.tree.map(lambda x: x[run], (learners, states)))
+        put = functools.partial(jax.lax.dynamic_update_index_in_dim, index=run, axis=0)
+        return jax.tree.map(put, states, state), output
+
+    return jax.lax.scan(turn, states, jnp.arange(count, dtype=jnp.uint32))
 
 
 def _on_host(env: Env) -> Env:

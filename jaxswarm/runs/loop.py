@@ -143,7 +143,7 @@ class _Training:
             received, count = stack.enter_context(signals.deferred()), 1
             while self.updates < total and len(self.failures) < len(self.folders):
                 goal = min(point for point in log_points if point > self.updates)
-                count = self._advance(min(count, goal - self.updates))
+                count = self._advance(count, goal)
                 bar.update(self.steps, self._log()[headline] if self.updates == goal else None)
                 if self.updates in evaluations:
                     for place, recorder in self.recorders.items():
@@ -161,9 +161,9 @@ class _Training:
             recorder.save_policies(self.steps, self._policies(place), final=True)
         return [self.failures.get(n) or self._policies(n) for n in range(len(self.folders))]
 
-    def _advance(self, count: int) -> int:
-        """Runs a chunk of `count` updates. Returns how many the next one can afford."""
-        began = time.monotonic()
+    def _advance(self, planned: int, goal: int) -> int:
+        """Runs the `planned` updates, but not past `goal`. Returns how many the next chunk may."""
+        began, count = time.monotonic(), min(planned, goal - self.updates)
         self.states, stats, finite = chunk.advance(self.learner, self.states, np.int32(count))
         self.updates += count
         self.unlogged.append(jax.device_get(stats))
@@ -171,7 +171,9 @@ class _Training:
             place, seed = divmod(index, self.config.run.num_seeds)
             self.recorders.pop(place, None)
             self.failures.setdefault(place, self._failure(self.config.seeds[seed]))
-        return max(1, int(count * CHUNK_SECONDS / max(time.monotonic() - began, 1e-3)))
+        scale = CHUNK_SECONDS / max(time.monotonic() - began, 1e-3)
+        # A chunk that the goal cut short is mostly overhead, and no reason to plan a smaller one.
+        return max(int(count * scale), planned if scale > 1 else 1)
 
     def _failure(self, seed: int) -> FloatingPointError:
         kept = f"The checkpoint at {self.saved_steps:,} steps is kept. " * (self.saved_steps > 0)

@@ -199,3 +199,13 @@ def test_the_estimate_is_near_the_compilers_own(name):
     )
     estimate = sum(need.size for need in learner.needs(Sizes.of(env, learner.network)))
     assert 0.5 < estimate / (used.argument_size_in_bytes + used.temp_size_in_bytes) < 2
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator takes runs side by side")
+def test_several_runs_on_a_cpu_are_not_all_copied():
+    env = jaxswarm.make("navigation", num_drones=1)
+    learner = learner_class("dqn").for_task(env)
+    states = chunk.shapes(learner, env, np.arange(8, dtype=np.uint32))
+    program = chunk.programs(learner)[1].lower(learner, states, np.int32(1)).compile()
+    used = program.memory_analysis()
+    assert used.temp_size_in_bytes < used.argument_size_in_bytes / 2

@@ -4,15 +4,15 @@ import argparse
 import gc
 import importlib
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from benchmarks.harness import Row
 from benchmarks.peers.task import FlatTask, Layers, save_policy
 from benchmarks.scores import SCORES
+from jaxswarm import cpu
 from jaxswarm.commands.console import COLLECT_AFTER
 from jaxswarm.learners.learner import Learner
 
@@ -36,7 +36,7 @@ def winner(library: str) -> tuple[str, Row]:
 
 
 def flat_task(num_envs: int) -> FlatTask:
-    """With the encoder and the shaped reward of our own recipe."""
+    """With the encoder and the shaped reward of our default recipe."""
     env = SCORE.make()
     recipe = env.recipes("ppo")["default"]
     shaping = Learner().override({name: recipe[name] for name in ("reward", "network")})
@@ -59,7 +59,10 @@ def main() -> None:
     args = parser.parse_args()
     if args.hasty:
         gc.set_threshold(COLLECT_AFTER)
-        jax.config.update("jax_disable_most_optimizations", True)
+        flags = (
+            f"--{name}={value}".lower() for name, value in cpu.training_options(1, False).items()
+        )
+        os.environ["XLA_FLAGS"] = " ".join(flags)
     if not args.out.is_dir() or any(args.out.iterdir()):
         parser.error(f"{args.out} is not an empty folder")
     options = winner(args.library)[1]

@@ -96,6 +96,7 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) 
         )
 
     def init(learner: Learner, env: Env, seeds: Array) -> Any:
+        # Here a run's state is only its seed, and the learner's state is the output.
         return each_run(lambda learner, seed: (seed, learner.init(seed, env)), learner, seeds)[1]
 
     def update(learner: Learner, states: Any, num_updates: Array) -> Any:

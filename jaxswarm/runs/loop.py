@@ -162,7 +162,7 @@ class _Training:
         return [self.failures.get(n) or self._policies(n) for n in range(len(self.folders))]
 
     def _advance(self, planned: int, goal: int) -> int:
-        """Runs the `planned` updates, but not past `goal`. Returns how many the next chunk may."""
+        """Runs the `planned` updates, but not past `goal`. Returns the next plan."""
         began, count = time.monotonic(), min(planned, goal - self.updates)
         self.states, stats, finite = chunk.advance(self.learner, self.states, np.int32(count))
         self.updates += count
@@ -171,9 +171,7 @@ class _Training:
             place, seed = divmod(index, self.config.run.num_seeds)
             self.recorders.pop(place, None)
             self.failures.setdefault(place, self._failure(self.config.seeds[seed]))
-        scale = CHUNK_SECONDS / max(time.monotonic() - began, 1e-3)
-        # A chunk that the goal cut short is mostly overhead, and no reason to plan a smaller one.
-        return max(int(count * scale), planned if scale > 1 else 1)
+        return next_count(planned, count, time.monotonic() - began)
 
     def _failure(self, seed: int) -> FloatingPointError:
         kept = f"The checkpoint at {self.saved_steps:,} steps is kept. " * (self.saved_steps > 0)
@@ -208,6 +206,13 @@ class _Training:
         """A folder's part of host arrays, [seed, ...]."""
         count = self.config.run.num_seeds
         return rows(tree, slice(place * count, (place + 1) * count))
+
+
+def next_count(planned: int, count: int, seconds: float) -> int:
+    """The updates that the next chunk can afford, after `count` of the `planned` took `seconds`."""
+    scale = CHUNK_SECONDS / max(seconds, 1e-3)
+    # A chunk that was cut short is mostly overhead, and no reason to plan a smaller one.
+    return max(int(count * scale), planned if scale > 1 else 1)
 
 
 def _milestones(total: int, count: int) -> set[int]:

@@ -95,9 +95,8 @@ def test_advantages_match_a_plain_loop():
     )
     expected = np.zeros(shape)
     for lane in np.ndindex(shape[1:]):
-        following = final_value[-1][
-            lane
-        ]  # The λ-return from the next step on, mixed with its value.
+        # The λ-return from the next step on, mixed with its value.
+        following = final_value[-1][lane]
         for at in ((time, *lane) for time in reversed(range(shape[0]))):
             rest = {GOES_ON: following, BOOTSTRAPS: final_value[at], ENDS: 0}[stream[at]]
             if acted[at] or stream[at] != BOOTSTRAPS:

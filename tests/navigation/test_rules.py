@@ -35,6 +35,11 @@ def test_moves_are_numbered_as_in_the_original():
     assert (len(planar), len(spatial)) == (8, 26)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64])
+def test_positions_of_any_integer_type_give_the_same_cell(dtype):
+    assert jaxswarm.make("navigation").scenario.cells(np.array([9, 4, 2], dtype)) == 472
+
+
 @pytest.mark.parametrize(
     ("starts", "action", "ends", "collisions"),
     [

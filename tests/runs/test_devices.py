@@ -1,8 +1,10 @@
 """Several devices, several processes, accelerators and memory."""
 
 import json
+import os
 import signal
 import socket
+import sys
 import time
 
 import jax
@@ -12,6 +14,7 @@ from probes import Probe
 from running import launch, python, refusal, weights
 
 import jaxswarm
+from jaxswarm import cpu
 from jaxswarm.commands import training
 from jaxswarm.learners.footprint import Sizes
 from jaxswarm.runs import chunk, devices, logs
@@ -202,10 +205,24 @@ def test_the_estimate_is_near_the_compilers_own(name):
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator takes runs side by side")
-def test_several_runs_on_a_cpu_are_not_all_copied():
+def test_several_runs_on_a_cpu_need_one_more_copy_and_the_estimate_knows(monkeypatch):
     env = jaxswarm.make("navigation", num_drones=1)
     learner = learner_class("dqn").for_task(env)
-    states = chunk.shapes(learner, env, np.arange(8, dtype=np.uint32))
+    states = chunk.shapes(learner, env, np.arange(3, dtype=np.uint32))
     program = chunk.programs(learner)[1].lower(learner, states, np.int32(1)).compile()
     used = program.memory_analysis()
     assert used.temp_size_in_bytes < used.argument_size_in_bytes / 2
+    total = (used.argument_size_in_bytes + used.temp_size_in_bytes) * devices.mesh(learner).size
+    monkeypatch.setattr(devices, "memory_limit", lambda: 0.85 * total)
+    with pytest.raises(jaxswarm.InputError, match="fewer than 3 seeds"):
+        devices.check_memory(learner, env, 3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to some cores")
+def test_only_the_granted_cores_are_counted():
+    granted = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(granted)})
+    try:
+        assert cpu.num_cores() == 1
+    finally:
+        os.sched_setaffinity(0, granted)

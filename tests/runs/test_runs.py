@@ -18,7 +18,7 @@ from running import SMALL, contents, launch, refusal, weights
 import jaxswarm
 from jaxswarm.commands import evaluation, training
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import chunk, files, logs
+from jaxswarm.runs import chunk, files, logs, loop
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RunFolder
 from jaxswarm.runs.policies import changed_settings
@@ -249,3 +249,11 @@ def test_a_policy_with_a_central_critic_loads_on_another_team(tmp_path):
     )
     assert jax.eval_shape(loaded.scores, loaded.init(), ts.obs)[1].shape == (5, 4)
     assert changed_settings(tmp_path, larger) == ["num_drones"]
+
+
+@pytest.mark.parametrize(
+    ("planned", "count", "seconds", "expected"),
+    [(10, 10, 0.5, 40), (100, 100, 4, 50), (100, 3, 0.5, 100), (100, 3, 3, 2), (1, 1, 60, 1)],
+)
+def test_chunks_shrink_only_after_one_that_took_too_long(planned, count, seconds, expected):
+    assert loop.next_count(planned, count, seconds) == expected

@@ -16,8 +16,6 @@ NETWORK = {
     "policy_widths": (),
     "value_widths": (),
 }
-# All moves are scored by the same few weights, which a few thousand steps can set.
-MOVES = NETWORK | {"encoder": "moves", "body": "sets", "entity_widths": ()}
 
 
 def _effort(scenario: Scenario) -> int:
@@ -53,25 +51,27 @@ def _ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
         "gae_lambda": 0.65,
         "entropy_weight": 0.03,
         "reward": {"luck": -0.5, "potential": 1.4},
-        "network": MOVES | {"shared_widths": (16,)},
+        "network": NETWORK
+        | {"encoder": "moves", "body": "sets", "entity_widths": (), "shared_widths": (16,)},
     }
     # Tuned for the time to a good policy for two drones. The critic has its own layers, so that
     # its large early errors leave the actor alone.
     quick = {
-        "total_steps": 12_288,
-        "num_envs": 64,
+        "total_steps": 32_768,
+        "num_envs": 128,
         "rollout_steps": 8,
         "num_minibatches": 4,
-        "learning_rate": 0.055,
-        "final_learning_rate": 0.004,
-        "gae_lambda": 0.74,
-        "clip": 0.3,
+        "learning_rate": 0.011,
+        "final_learning_rate": None,
+        # Five times the task's horizon: a hasty learner settles early on the dangerous lanes.
+        "discount": round(1 - (1 - float(scenario.discount_factor)) / 5, 6),
+        "gae_lambda": 0.25,
+        "clip": 0.135,
         "max_grad_norm": 1e4,
-        "entropy_weight": 0.09,
-        "final_entropy_weight": 0.005,
-        "reward": {"luck": -0.8},
+        "entropy_weight": 0.067,
+        "reward": {"luck": -0.8, "potential": 0.93},
         "normalise_reward": False,
-        "network": MOVES | {"shared_widths": (), "value_widths": (16,)},
+        "network": {"encoder": "egocentric", "policy_widths": (64,), "value_widths": (32,)},
         "max_devices": 1,
         "optimise_code": False,
     }

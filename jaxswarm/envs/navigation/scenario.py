@@ -81,7 +81,7 @@ class Scenario(struct.PyTreeNode):
 
     def cells(self, positions: ArrayLike) -> Array:
         """int32[...] from (x, y, z), int32[..., 3]. Linear, so it also serves for moves."""
-        return self._cell(*jnp.unstack(jnp.asarray(positions), axis=-1))
+        return self._cell(*jnp.unstack(jnp.asarray(positions, jnp.int32), axis=-1))
 
     def coordinates(self, cell: Array) -> tuple[Array, Array, Array]:
         """x, y and z, int32[...] each."""

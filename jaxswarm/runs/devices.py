@@ -89,9 +89,8 @@ def _shares(learner: Learner, sizes: Sizes, num_runs: int) -> dict[Need, float]:
     sharing = 1 if on_accelerator() else len(devices.local_devices)  # CPU devices, one memory
     result = {}
     for need in learner.needs(sizes):
-        if on_accelerator() or num_runs == 1:
-            copies = num_runs
-        else:  # A CPU takes the runs in turn, and works on a copy of each.
+        copies = num_runs
+        if num_runs > 1 and not on_accelerator():  # In turn, working on a copy of each.
             copies = num_runs + 1 if need.kept else 1
         result[need] = need.size * copies * sharing / (1 if need.copied else devices.size)
     return result

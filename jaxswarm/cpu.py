@@ -12,6 +12,7 @@ from jax import Array
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
 OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
 LOOP_PASSES = "while-loop-invariant-code-motion,while-loop-constant-sinking,simplify-while-loops"
+SKIP = "xla_disable_hlo_passes"
 OPTIMISER_HINTS = ("alias_scope", "noalias", "invariant_load")
 
 
@@ -47,7 +48,7 @@ def stepping_options(num_devices: int) -> dict[str, Any]:
     if OLD_JAX:  # Running small operations side by side costs more than it gains.
         options["xla_cpu_enable_concurrency_optimized_scheduler"] = False
     if num_devices >= num_cores():  # No core is left to share an operation with.
-        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+        options[SKIP] = "cpu-parallel-task-assigner"
     return options
 
 
@@ -57,7 +58,8 @@ def training_options(num_devices: int, optimise: bool) -> dict[str, Any]:
     if OLD_JAX:
         options["xla_cpu_use_fusion_emitters"] = False  # The older generator takes half as long.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"  # Whole layers.
+    options[SKIP] = options.get(SKIP, "") + ",tree_reduction_rewriter"
     if not optimise:
-        options |= {"xla_backend_optimization_level": 0, "xla_disable_hlo_passes": LOOP_PASSES}
+        options |= {"xla_backend_optimization_level": 0, SKIP: options[SKIP] + "," + LOOP_PASSES}
         options |= {f"xla_llvm_enable_{hint}_metadata": False for hint in OPTIMISER_HINTS}
     return options

@@ -21,33 +21,47 @@ def initialisers(config: NetworkConfig, fan_in: int, gain: float = 1.0) -> dict[
 
 def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Array:
     """A linear layer whose outputs start at `gain` times the size of its inputs."""
-    options = initialisers(config, x.shape[-1], gain)
-    options["dot_general"] = lambda x, kernel, *axes, **_: _product(x, kernel)
-    layer = nn.Dense(width, dtype=config.dtype, **options)
     # With one axis of samples, XLA copies much less for the kernel's gradient on a CPU.
-    return layer(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], width)
+    return Dense(config, width, gain)(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], width)
+
+
+class Dense(nn.Module):
+    """The parameters of Flax's own, with gradients that a CPU computes faster."""
+
+    config: NetworkConfig
+    width: int
+    gain: float
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        draw = initialisers(self.config, x.shape[1], self.gain)
+        kernel = self.param("kernel", draw["kernel_init"], (x.shape[1], self.width), jnp.float32)
+        bias = self.param("bias", draw["bias_init"], (self.width,), jnp.float32)
+        return _affine(*(array.astype(self.config.dtype) for array in (x, kernel, bias)))
 
 
 @jax.custom_jvp
-def _product(x: Array, kernel: Array) -> Array:
+def _affine(x: Array, kernel: Array, bias: Array) -> Array:
     # An accelerator would otherwise round float32 operands to about three digits.
     exact = jax.default_backend() != "cpu" and x.dtype == jnp.float32
-    return jnp.matmul(x, kernel, precision="highest" if exact else None)
+    return jnp.matmul(x, kernel, precision="highest" if exact else None) + bias[None]
 
 
-def _product_jvp(inputs: tuple[Array, Array], changes: tuple[Any, Any]) -> tuple[Array, Array]:
-    """The usual rule, written so that the kernel's gradient transposes the narrower operand."""
-    (x, kernel), (x_change, kernel_change), terms = inputs, changes, []
+def _affine_jvp(inputs: tuple[Array, ...], changes: tuple[Any, ...]) -> tuple[Array, Array]:
+    """The usual rule, written for the sake of its transpose."""
+    (x, kernel, bias), (x_change, kernel_change, bias_change), terms = inputs, changes, []
     if not isinstance(kernel_change, SymbolicZero):
-        if kernel.shape[0] > kernel.shape[1]:
+        if kernel.shape[0] > kernel.shape[1]:  # So that the narrower operand is transposed.
             kernel_change = jax.lax.optimization_barrier(kernel_change.T).T
         terms.append(x @ kernel_change)
+    if not isinstance(bias_change, SymbolicZero):  # A product, since a sum of rows is slow.
+        terms.append(jax.lax.optimization_barrier(jnp.ones((len(x), 1), x.dtype)) @ bias_change[None])
     if not isinstance(x_change, SymbolicZero):
         terms.append(x_change @ kernel)
-    return _product(x, kernel), sum(terms[1:], terms[0])
+    return _affine(x, kernel, bias), sum(terms[1:], terms[0])
 
 
-_product.defjvp(_product_jvp, symbolic_zeros=True)
+_affine.defjvp(_affine_jvp, symbolic_zeros=True)
 
 
 def activate(config: NetworkConfig, x: Array) -> Array:

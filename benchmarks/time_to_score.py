@@ -27,9 +27,10 @@ from jaxswarm.runs import files
 
 # Runs that are just long enough to pass. Schedules span the run, however short.
 SHORT = {
-    "navigation": "--recipe=quick",
-    "search": "--total-steps=1200000",
-    "defense": "--total-steps=32768",
+    # It saves a policy every 8,192 steps, as the peers do.
+    "navigation": "--recipe=quick --num-evaluations=4 --evaluation-episodes=0",
+    "search": "--total-steps=1200000 --num-evaluations=0",
+    "defense": "--total-steps=32768 --num-evaluations=0",
 }
 
 
@@ -101,7 +102,7 @@ def contenders(score: Score, with_peers: bool) -> dict[tuple[str, str], list[str
     """(library, options) -> a module and its arguments."""
     default = ["train.ppo", "--env", score.task]
     default += [f"--env.{name}={value}" for name, value in score.settings.items()]
-    short = [*default, SHORT[score.task], "--num-evaluations=0"]
+    short = [*default, *SHORT[score.task].split()]
     commands = {(OURS, "short"): short, (OURS, "default"): default}
     for library in LIBRARIES if with_peers and score.task == "navigation" else ():
         tuned, module = f"tuned on {winner(library)[0]}", ["benchmarks.peers.train", library]

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,8 +12,13 @@ from jax import Array
 
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
 OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
-LOOP_PASSES = "while-loop-invariant-code-motion,while-loop-constant-sinking,simplify-while-loops"
-SKIP = "xla_disable_hlo_passes"
+# It cuts a matrix's sum into tiles of 32 × 32, each of which LLVM may unroll whole, for seconds.
+TILING_PASS = "tree_reduction_rewriter"
+LOOP_PASSES = (
+    "while-loop-invariant-code-motion",
+    "while-loop-constant-sinking",
+    "simplify-while-loops",
+)
 OPTIMISER_HINTS = ("alias_scope", "noalias", "invariant_load")
 
 
@@ -42,24 +48,23 @@ def once(value: Array) -> Array:
     return jax.lax.div(value, zero + 1)
 
 
-def stepping_options(num_devices: int) -> dict[str, Any]:
-    """For `jax.jit`'s `compiler_options`, in a program on that many local devices."""
-    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+def stepping_options(num_devices: int, skipped: Sequence[str] = ()) -> dict[str, Any]:
+    """For `jax.jit`'s `compiler_options`, on that many local devices and without those passes."""
+    if num_devices >= num_cores():  # No core is left to share an operation with.
+        skipped = [*skipped, "cpu-parallel-task-assigner"]
+    options = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(skipped)}
     if OLD_JAX:  # Running small operations side by side costs more than it gains.
         options["xla_cpu_enable_concurrency_optimized_scheduler"] = False
-    if num_devices >= num_cores():  # No core is left to share an operation with.
-        options[SKIP] = "cpu-parallel-task-assigner"
     return options
 
 
 def training_options(num_devices: int, optimise: bool) -> dict[str, Any]:
     """The same for a program with a network. Without `optimise` it compiles in half the time."""
-    options = stepping_options(num_devices)
+    options = stepping_options(num_devices, [TILING_PASS, *(() if optimise else LOOP_PASSES)])
     if OLD_JAX:
         options["xla_cpu_use_fusion_emitters"] = False  # The older generator takes half as long.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"  # Whole layers.
-    options[SKIP] = options.get(SKIP, "") + ",tree_reduction_rewriter"
     if not optimise:
-        options |= {"xla_backend_optimization_level": 0, SKIP: options[SKIP] + "," + LOOP_PASSES}
+        options["xla_backend_optimization_level"] = 0
         options |= {f"xla_llvm_enable_{hint}_metadata": False for hint in OPTIMISER_HINTS}
     return options

@@ -11,7 +11,7 @@ from jax import Array
 from jaxswarm.adapters import packing
 from jaxswarm.adapters.single import Carry, new_key, split
 from jaxswarm.adapters.view import View, task_action
-from jaxswarm.envs.autoreset import AutoReset, Worlds, replace_where, select
+from jaxswarm.envs.autoreset import AutoReset, Worlds, replace_where, select, take
 
 
 class Batch:
@@ -63,7 +63,7 @@ def _same_step(view: View, carry: Carry, action: Array) -> tuple[Carry, Array]:
     shown, meanings = jax.vmap(view.observe)(worlds)
 
     def last_shown(rows: Array) -> dict[str, Any]:
-        return jax.vmap(view.observe)(jax.tree.map(lambda leaf: leaf[rows], stepped))[0]
+        return jax.vmap(view.observe)(take(rows, stepped))[0]
 
     # Encoding can cost more than the step, so only the worlds that finished are encoded twice.
     done = outcome["terminated"] | outcome["truncated"]

@@ -24,6 +24,11 @@ def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(pick, if_true, if_false)
 
 
+def take(rows: Array, tree: Tree) -> Tree:
+    """The rows of every leaf, or its last for those past it."""
+    return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="clip"), tree)
+
+
 def serve_where(
     flag: Array, serve: Callable[[Tree, Array], Tree], tree: Tree, share: float = Env.ending_share
 ) -> Tree:

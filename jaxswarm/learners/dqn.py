@@ -11,7 +11,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import Worlds, serve_where
+from jaxswarm.envs.autoreset import Worlds, serve_where, take
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
 from jaxswarm.envs.sampling import as_uniform, pick_allowed
 from jaxswarm.learners import shards
@@ -305,7 +305,7 @@ class DQN(Learner):
         self, policy: NetworkPolicy, worlds: Worlds, replay: Replay, lanes: Array
     ) -> Replay:
         """Appends the final observation of the worlds in `lanes`, to bootstrap from."""
-        ended = jax.tree.map(lambda x: x.at[lanes].get(mode="clip"), worlds)
+        ended = take(lanes, worlds)
         return replay.add(_idle_row(policy.env, ended, self._stored(policy, ended.obs)), lanes)
 
     def _stored(self, policy: NetworkPolicy, obs: Any) -> Any:

@@ -7,7 +7,7 @@ import jax
 
 from jaxswarm.envs.contract import Env, Features
 from jaxswarm.networks.config import NetworkConfig
-from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.networks.policy import NetworkPolicy, input_shapes, param_shapes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,11 +35,9 @@ class Sizes:
 
     @classmethod
     def of(cls, env: Env, config: NetworkConfig) -> "Sizes":
-        key = jax.eval_shape(jax.random.key, 0)
         state, ts = env.shapes()
         policy = NetworkPolicy(env, None, config)
-        params = jax.eval_shape(NetworkPolicy.untrained, key, env, config).params
-        features = jax.eval_shape(policy.encode, ts.obs)
+        params, features = param_shapes(env, config), input_shapes(env, config)[1]
 
         def kept(params: Any, state: Any, features: Features) -> Any:
             world = env.global_state(state) if config.central_critic else None

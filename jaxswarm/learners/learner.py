@@ -17,7 +17,7 @@ from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.shards import PerWorld
 from jaxswarm.networks.config import NetworkConfig
-from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.networks.policy import NetworkPolicy, param_shapes
 from jaxswarm.options import Options, option, optional
 
 MAX_ENVS = 2**22
@@ -102,7 +102,7 @@ class Learner(Options):
         checks.integer(
             "total_steps / (num_envs × rollout_steps)", self.total_updates, 1, MAX_UPDATES
         )
-        jax.eval_shape(lambda: NetworkPolicy.untrained(jax.random.key(0), env, self.network))
+        param_shapes(env, self.network)
 
     def check_reward(self, env: Env) -> None:
         checks.known_keys("reward term", self.reward, ["task", "potential", *env.shapes()[1].terms])

@@ -9,8 +9,8 @@ from flax import struct
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import Worlds, replace_where, select
-from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, Features
+from jaxswarm.envs.autoreset import Worlds, replace_where, select, take
+from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, compiled
 from jaxswarm.envs.sampling import mask_scores, sample
 from jaxswarm.learners.categorical import log_prob_and_entropy
 from jaxswarm.learners.footprint import Need, Sizes, num_bytes
@@ -155,23 +155,21 @@ class PPO(Learner):
     def collect(self, key: Array, state: PPOState) -> tuple[PPOState, Rollout, Stats]:
         """Plays `rollout_steps` steps in every world."""
         policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
+        share = CUT_SHARE if self.optimise_code else 1  # With all worlds, `_look` is traced once.
 
         def step(carry: tuple[Worlds, Array], inputs: tuple[Array, Array]) -> Any:
             (worlds, memory), (key, is_last) = carry, inputs
             action_key, step_key = jax.random.split(key)
-            features, world = _inputs(policy, worlds)
-            new_memory, logit, value = policy.forward(memory, features, world)
+            features, world, new_memory, logit, value = _look(policy, memory, worlds)
             action = sample(action_key, mask_scores(logit, worlds.action_mask))
             next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
             acted, stream = streams(env, ts)
             # One place for both kinds of cut, so that the encoder is compiled once for them.
             final_value = replace_where(
                 is_last | (acted & (stream == BOOTSTRAPS)).any(-1),
-                lambda rows: _value(
-                    policy, *jax.tree.map(lambda x: x[rows], (new_memory, stepped))
-                ),
+                lambda rows: _look(policy, *take(rows, (new_memory, stepped)))[-1],
                 jnp.zeros_like(value),
-                CUT_SHARE,
+                share,
             )
             keeps_features = self._keeps_features(num_bytes(features) // self.own_envs)
             rollout = Rollout(
@@ -303,15 +301,12 @@ def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
     return jax.lax.scan(step, rollout.memory[0], rollout)[1]
 
 
-def _inputs(policy: NetworkPolicy, worlds: Worlds) -> tuple[Features, Array | None]:
-    world = (
-        jax.vmap(policy.env.global_state)(worlds.state) if policy.config.central_critic else None
-    )
-    return jax.vmap(policy.encode)(worlds.obs), world
-
-
-def _value(policy: NetworkPolicy, memory: Array, worlds: Worlds) -> Array:
-    return policy.forward(memory, *_inputs(policy, worlds))[2]
+@compiled
+def _look(policy: NetworkPolicy, memory: Array, worlds: Worlds) -> tuple[Any, ...]:
+    """The features, the global state or None, the new memory, the logits and the values."""
+    features, central = jax.vmap(policy.encode)(worlds.obs), policy.config.central_critic
+    world = jax.vmap(policy.env.global_state)(worlds.state) if central else None
+    return features, world, *policy.forward(memory, features, world)
 
 
 def _forget(done: Array, memory: Array) -> Array:

@@ -55,7 +55,8 @@ def _affine_jvp(inputs: tuple[Array, ...], changes: tuple[Any, ...]) -> tuple[Ar
             kernel_change = jax.lax.optimization_barrier(kernel_change.T).T
         terms.append(x @ kernel_change)
     if not isinstance(bias_change, SymbolicZero):  # A product, since a sum of rows is slow.
-        terms.append(jax.lax.optimization_barrier(jnp.ones((len(x), 1), x.dtype)) @ bias_change[None])
+        ones = jax.lax.optimization_barrier(jnp.ones((len(x), 1), x.dtype))
+        terms.append(ones @ bias_change[None])
     if not isinstance(x_change, SymbolicZero):
         terms.append(x_change @ kernel)
     return _affine(x, kernel, bias), sum(terms[1:], terms[0])

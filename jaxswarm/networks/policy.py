@@ -1,5 +1,7 @@
 """A network with its weights and its encoder, acting on a task."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -85,9 +87,36 @@ class NetworkPolicy(Policy):
 
     def _blank_inputs(self) -> tuple[Any, Features]:
         """A state and features of zeros, for their shapes."""
+        return jax.tree.map(jnp.zeros_like, input_shapes(self.env, self.config))
 
-        def inputs() -> tuple[Any, Features]:
-            state, ts = self.env.reset(jax.random.key(0))
-            return state, self.encode(ts.obs)
 
-        return jax.tree.map(jnp.zeros_like, jax.eval_shape(inputs))
+def _shapes(function: Callable[[Env, NetworkConfig], Any]) -> Callable[[Env, NetworkConfig], Any]:
+    """The shapes that `function` returns, traced once. JAX would trace it again on each mesh."""
+
+    def shape(leaf: Any) -> jax.ShapeDtypeStruct:
+        kind = jax.typeof(leaf)
+        return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
+
+    @functools.lru_cache
+    def trace(structure: Any, leaves: tuple[Any, ...], config: NetworkConfig) -> Any:
+        outputs = jax.eval_shape(lambda env: function(env, config), structure.unflatten(leaves))
+        return jax.tree.map(shape, outputs)
+
+    def shapes(env: Env, config: NetworkConfig) -> Any:
+        leaves, structure = jax.tree.flatten(env)
+        return trace(structure, tuple(map(shape, leaves)), config)
+
+    return shapes
+
+
+@_shapes
+def input_shapes(env: Env, config: NetworkConfig) -> tuple[Any, Features]:
+    """Those of a state and of its features."""
+    state, ts = env.reset(jax.random.key(0))
+    return state, NetworkPolicy(env, None, config).encode(ts.obs)
+
+
+@_shapes
+def param_shapes(env: Env, config: NetworkConfig) -> Any:
+    """Refuses a network that does not suit the task."""
+    return NetworkPolicy.untrained(jax.random.key(0), env, config).params

@@ -24,7 +24,9 @@ class RunOptions(Options):
     episodes: int = option(2000, "in the final table; 0: no table", checks.integer, 0, MAX_EPISODES)
     baselines: bool = option(True, "put the task's scripts in that table", checks.flag)
     num_evaluations: int = option(5, "spread over the run", checks.integer, 0, 100)
-    evaluation_episodes: int = option(256, "in each of those", checks.integer, 1, MAX_EPISODES)
+    evaluation_episodes: int = option(
+        256, "in each of those; 0: only save the policy", checks.integer, 0, MAX_EPISODES
+    )
     checkpoint_seconds: float = option(30.0, "between checkpoints", checks.number, 0)
 
 

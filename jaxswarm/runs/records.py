@@ -29,6 +29,8 @@ class Recorder:
     def evaluate(self, steps: int, seconds: float, policies: Sequence[NetworkPolicy]) -> None:
         self.save_policies(steps, policies, final=False)
         env, run = self.config.env, self.config.run
+        if not run.evaluation_episodes:
+            return
         for seed, policy in zip(self.config.seeds, policies, strict=True):
             episodes = evaluate(env, policy, periodic_key(run.seed), run.evaluation_episodes)
             values = {key: mean(np.nansum(x), np.isfinite(x).sum()) for key, x in episodes.items()}

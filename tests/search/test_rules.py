@@ -187,7 +187,7 @@ def test_bins_count_as_a_histogram_does(size, seed, share):
 
 @jax.jit
 def binned(cells, cell, signs):
-    return crops.binned(bitplanes.pack(cells), cell, signs)
+    return crops.binned(bitplanes.pack(cells), cell, signs).reshape(7, 7)
 
 
 @pytest.mark.parametrize("count", [1, 4, 9])

@@ -36,7 +36,7 @@ def window(planes: Array, cell: Array, radius: int, signs: Array) -> Array:
 
 
 def binned(plane: Array, cell: Array, signs: Array) -> Array:
-    """uint32[bin, bin]: the plane's cells, counted in bins of rows and columns around `cell`."""
+    """int32[bin × bin]: the plane's cells, counted in bins of rows and columns around `cell`."""
     size = plane.shape[-1]
     table, lengths = _bins(size)
     rows, columns = jnp.asarray(table)[(signs < 0) * size + cell]
@@ -45,15 +45,23 @@ def binned(plane: Array, cell: Array, signs: Array) -> Array:
     index = np.arange(size, dtype=np.uint32)
     in_bin = _pick(rows, index // 32) >> index % 32 & 1  # [bin, row]
 
-    def totals(word: int) -> Array:
+    def totals(word: int) -> list[Array]:
         bins = np.flatnonzero(home == word)
         counts = sum(
             jax.lax.population_count(plane & columns[k, :, None]) << shift[k] for k in bins
         )
-        return jnp.where(in_bin[:, None], counts, 0).sum((1, 2))[:, None]
+        return _sums([jnp.where(each, counts, 0) for each in in_bin])
 
-    packed = jnp.hstack([totals(word) for word in range(home[-1] + 1)])
-    return _pick(packed, home) >> shift & np.array([2**n - 1 for n in widths], np.uint32)
+    packed = jnp.stack([total for word in range(home[-1] + 1) for total in totals(word)])
+    row, column = np.divmod(np.arange(len(widths) ** 2), len(widths))
+    words = _pick(packed, home[column] * len(widths) + row)
+    return (words >> shift[column] & 2 ** np.uint32(widths)[column] - 1).astype(jnp.int32)
+
+
+def _sums(arrays: list[Array]) -> list[Array]:
+    """The sum of each uint32[word, row]. In one loop, so that what they share is computed once."""
+    zeros = [np.uint32(0)] * len(arrays)
+    return jax.lax.reduce(arrays, zeros, lambda a, b: list(map(jax.lax.add, a, b)), (0, 1))
 
 
 @functools.cache

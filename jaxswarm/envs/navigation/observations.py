@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -99,16 +100,18 @@ class _View:
         return [inside - 1, bounces, gain, self._slipperiness(end)]
 
     def traffic(self) -> list[Array]:
-        """bool[agent, move] each: whether a flying teammate could enter the move's cell, and
+        """int32[agent, move] each: whether a flying teammate could enter the move's cell, and
         whether one that heads straight for its goal would end 0, 1 or 2 steps from it."""
         # Offsets from each teammate, [teammate, agent, move]. One on another level is no danger.
         apart = [along[:, None] - along[:, None, None] for along in self.position]
         near = rules.teammates(len(self.cell)) & (self.scenario.change_altitude | (apart[2] == 0))
         now = [apart[axis] + self.scenario.moves[:, axis] for axis in self.axes]
         soon = [now[axis] - jnp.sign(self.to_goal[axis])[:, None, None] for axis in self.axes]
-        within_reach, gap = self.flying[:, None, None] & (rules.steps(now) == 1), rules.steps(soon)
-        flags = [within_reach, *(gap == steps for steps in range(3))]
-        return [(near & flag).any(0) for flag in flags]
+        within_reach = self.flying[:, None, None] & (rules.steps(now) == 1)
+        # As the bits of one number, so that one loop over the teammates finds all four.
+        flags = within_reach | 2 << jnp.minimum(rules.steps(soon), 3)
+        flags = jax.lax.reduce_or(near * flags, (0,))
+        return [flags >> bit & 1 for bit in range(4)]
 
     def _slipperiness(self, cell: Array) -> Array:
         """float32[...]: the weight of slipping, scaled to about 1 beside a benchmark obstacle."""

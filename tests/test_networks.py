@@ -1,3 +1,4 @@
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,8 +13,9 @@ from jaxswarm.learners.ppo import PPO
 from jaxswarm.networks import joint
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.convnext import sliced_conv
+from jaxswarm.networks.layers import Dense
 from jaxswarm.networks.network import Network
-from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.networks.policy import NetworkPolicy, input_shapes
 
 KEY = jax.random.key(0)
 NO_MEMORY = np.zeros(0)
@@ -141,3 +143,28 @@ def test_sliced_convolutions_equal_xlas(kernel, options):
     assert_allclose(
         jax.jit(layer.clone(conv_general_dilated=sliced_conv).apply)(params, x), expected, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("width", [2, 7])
+def test_a_dense_layer_has_the_outputs_and_gradients_of_flaxs(width):
+    x = jax.random.normal(KEY, (6, 4))
+    ours = Dense(NetworkConfig(init="torch"), width, gain=1.0)
+    params = ours.init(KEY, x)
+
+    def outcome(layer):
+        def loss(params, x):
+            return jnp.sin(layer.apply(params, x)).sum()
+
+        return jax.jit(jax.value_and_grad(loss, (0, 1)))(params, x)
+
+    with jax.default_matmul_precision("highest"):
+        chex.assert_trees_all_close(outcome(ours), outcome(nn.Dense(width)), atol=1e-5)
+
+
+def test_remembered_shapes_follow_the_team_and_the_encoder():
+    def shape(num_drones, encoder):
+        env = jaxswarm.make("navigation", num_drones=num_drones)
+        return input_shapes(env, NetworkConfig(encoder=encoder))[1].vector.shape
+
+    assert [shape(2, "team"), shape(3, "team")] == [(1, 10), (1, 15)]
+    assert shape(3, "egocentric") == (3, 93)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from probes import Probe, TeamProbe, first_outputs, trained
 
 import jaxswarm
+from jaxswarm import cpu
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON
 from jaxswarm.learners import ppo
 from jaxswarm.learners.learner import linear
@@ -79,6 +80,15 @@ def test_a_rollout_ends_with_the_value_of_what_comes_next():
     assert not batch.rollout.done[-1].any()
     assert np.abs(following).min() > 1e-4
     assert_allclose(batch.rollout.final_value[-1], following, atol=1e-6)
+
+
+def test_unoptimised_code_bootstraps_from_the_same_values():
+    def rollout(optimise):
+        return a_batch(Probe.create("fault"), num_envs=9, optimise_code=optimise)[2].rollout
+
+    grouped, whole = rollout(True), rollout(False)
+    assert grouped.final_value[:-1].any()
+    assert_allclose(whole.final_value, grouped.final_value, atol=1e-6)
 
 
 def test_advantages_match_a_plain_loop():
@@ -179,6 +189,13 @@ def test_a_chunks_output_ignores_the_step_budget_and_calls_no_host():
         outputs.append([leaf.shape for leaf in jax.tree.leaves(lowered.out_info)])
         assert "callback" not in lowered.as_text()
     assert outputs[0] == outputs[1]
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the options are for a CPU")
+def test_no_sum_is_cut_into_tiles_which_can_take_half_a_minute_to_compile():
+    options = cpu.training_options(1, optimise=True)
+    program = jax.jit(jnp.sum, compiler_options=options).lower(jnp.ones((32, 128)))
+    assert "reduce-window" not in program.compile().as_text()
 
 
 def test_no_key_is_used_twice():

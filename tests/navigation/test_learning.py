@@ -14,4 +14,4 @@ def test_the_quick_recipe_reaches_95_percent_of_the_optimum():
     states = chunk.init_seeds(ppo, env, np.uint32([1, 2, 3]))
     policies = jax.device_get(chunk.advance(ppo, states, np.int32(ppo.total_updates))[0].policy)
     passed = [bool(score.judge(env, rows(policies, index), seed=1)) for index in range(3)]
-    assert sum(passed) >= 2  # About one seed in thirty misses.
+    assert sum(passed) >= 2  # About one seed in twenty misses.

@@ -40,6 +40,13 @@ def test_a_run_folder_is_complete(finished):
     ]
 
 
+def test_evaluations_without_episodes_only_save_their_policies(tmp_path):
+    training.main("ppo", [*SMALL.split(), "--evaluation-episodes", "0", "--out", str(tmp_path)])
+    assert logs.read(tmp_path, "evaluation") == []
+    assert (tmp_path / "checkpoints" / "policy_20032.npz").exists()
+    assert (tmp_path / "curves.png").exists()
+
+
 def test_the_evaluation_command_repeats_a_runs_table(finished, tmp_path, capsys):
     out = tmp_path / "scores.json"
     evaluation.main(

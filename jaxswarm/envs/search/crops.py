@@ -55,7 +55,8 @@ def binned(plane: Array, cell: Array, signs: Array) -> Array:
     packed = jnp.stack([total for word in range(home[-1] + 1) for total in totals(word)])
     row, column = np.divmod(np.arange(len(widths) ** 2), len(widths))
     words = _pick(packed, home[column] * len(widths) + row)
-    return (words >> shift[column] & 2 ** np.uint32(widths)[column] - 1).astype(jnp.int32)
+    masks = np.array([2**width - 1 for width in widths], np.uint32)
+    return (words >> shift[column] & masks[column]).astype(jnp.int32)
 
 
 def _sums(arrays: list[Array]) -> list[Array]:

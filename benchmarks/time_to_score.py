@@ -27,7 +27,7 @@ from jaxswarm.runs import files
 
 # Runs that are just long enough to pass. Schedules span the run, however short.
 SHORT = {
-    # It saves a policy every 8,192 steps, as the peers do.
+    # This run saves a policy every 8,192 steps, as the peers do.
     "navigation": "--recipe=quick --num-evaluations=4 --evaluation-episodes=0",
     "search": "--total-steps=1200000 --num-evaluations=0",
     "defense": "--total-steps=32768 --num-evaluations=0",

@@ -12,7 +12,7 @@ from jax import Array
 
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
 OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
-# It cuts a matrix's sum into tiles of 32 × 32, each of which LLVM may unroll whole, for seconds.
+# This pass cuts a sum into tiles of 32 × 32, and LLVM may spend seconds on unrolling each.
 TILING_PASS = "tree_reduction_rewriter"
 LOOP_PASSES = (
     "while-loop-invariant-code-motion",
@@ -52,7 +52,9 @@ def stepping_options(num_devices: int, skipped: Sequence[str] = ()) -> dict[str,
     """For `jax.jit`'s `compiler_options`, on that many local devices and without those passes."""
     if num_devices >= num_cores():  # No core is left to share an operation with.
         skipped = [*skipped, "cpu-parallel-task-assigner"]
-    options = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(skipped)}
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+    if skipped:
+        options["xla_disable_hlo_passes"] = ",".join(skipped)
     if OLD_JAX:  # Running small operations side by side costs more than it gains.
         options["xla_cpu_enable_concurrency_optimized_scheduler"] = False
     return options

@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxswarm
-from jaxswarm import Features
+from jaxswarm import Features, cpu
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.learners.ppo import PPO
 from jaxswarm.networks import joint
 from jaxswarm.networks.config import NetworkConfig
-from jaxswarm.networks.convnext import sliced_conv
+from jaxswarm.networks.convnext import Block, sliced_conv
 from jaxswarm.networks.layers import Dense
 from jaxswarm.networks.network import Network
 from jaxswarm.networks.policy import NetworkPolicy, input_shapes
@@ -161,10 +161,29 @@ def test_a_dense_layer_has_the_outputs_and_gradients_of_flaxs(width):
         chex.assert_trees_all_close(outcome(ours), outcome(nn.Dense(width)), atol=1e-5)
 
 
-def test_remembered_shapes_follow_the_team_and_the_encoder():
+def test_remembered_shapes_follow_the_team_and_the_encoder(monkeypatch):
     def shape(num_drones, encoder):
         env = jaxswarm.make("navigation", num_drones=num_drones)
         return input_shapes(env, NetworkConfig(encoder=encoder))[1].vector.shape
 
     assert [shape(2, "team"), shape(3, "team")] == [(1, 10), (1, 15)]
     assert shape(3, "egocentric") == (3, 93)
+    encoders = jaxswarm.make("navigation").encoders
+    monkeypatch.setitem(encoders, "team", encoders["egocentric"])
+    assert shape(3, "team") == (3, 93)
+
+
+def test_gradients_in_bfloat16_grow_with_every_cell_of_a_large_batch():
+    x = np.tile(np.random.default_rng(0).normal(size=4).astype(np.float32), (32, 16, 16, 1))
+    params = jax.jit(Block(NetworkConfig(), 3).init)(KEY, x)
+    options = cpu.training_options(1, True) if jax.default_backend() == "cpu" else {}
+
+    def gradient(precision):
+        def loss(params):
+            block = Block(NetworkConfig(precision=precision), 3)
+            return block.apply(params, x.astype(precision)).sum(dtype=jnp.float32)
+
+        grads = jax.jit(jax.grad(loss), compiler_options=options)(params)["params"]
+        return np.array([jnp.linalg.norm(g) for g in (grads["scale"], *grads["Conv_0"].values())])
+
+    assert_allclose(gradient("bfloat16"), gradient("float32"), rtol=0.1)

@@ -25,7 +25,7 @@ def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
 
 
 def take(rows: Array, tree: Tree) -> Tree:
-    """The rows of every leaf, or its last for those past it."""
+    """Those rows of every leaf. A number past the end gives the last row."""
     return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="clip"), tree)
 
 

@@ -102,7 +102,7 @@ class Learner(Options):
         checks.integer(
             "total_steps / (num_envs × rollout_steps)", self.total_updates, 1, MAX_UPDATES
         )
-        param_shapes(env, self.network)
+        param_shapes(env, self.network)  # For its refusals.
 
     def check_reward(self, env: Env) -> None:
         checks.known_keys("reward term", self.reward, ["task", "potential", *env.shapes()[1].terms])

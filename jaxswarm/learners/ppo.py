@@ -1,5 +1,6 @@
 """Proximal policy optimisation: collect a rollout, estimate advantages, descend in minibatches."""
 
+import functools
 import math
 from typing import Any
 
@@ -10,7 +11,7 @@ from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds, replace_where, select, take
-from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, compiled
+from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, Features
 from jaxswarm.envs.sampling import mask_scores, sample
 from jaxswarm.learners.categorical import log_prob_and_entropy
 from jaxswarm.learners.footprint import Need, Sizes, num_bytes
@@ -155,19 +156,26 @@ class PPO(Learner):
     def collect(self, key: Array, state: PPOState) -> tuple[PPOState, Rollout, Stats]:
         """Plays `rollout_steps` steps in every world."""
         policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
-        share = CUT_SHARE if self.optimise_code else 1  # With all worlds, `_look` is traced once.
+        look = jax.jit(functools.partial(_look, policy))
+        # Valuing all worlds at a cut is slower, but reuses that trace: a gain in a short run.
+        share = CUT_SHARE if self.optimise_code else 1
 
         def step(carry: tuple[Worlds, Array], inputs: tuple[Array, Array]) -> Any:
             (worlds, memory), (key, is_last) = carry, inputs
             action_key, step_key = jax.random.split(key)
-            features, world, new_memory, logit, value = _look(policy, memory, worlds)
+            features, world, (new_memory, logit, value) = look(memory, worlds)
             action = sample(action_key, mask_scores(logit, worlds.action_mask))
             next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
             acted, stream = streams(env, ts)
+
+            def value_after(rows: Array) -> Array:
+                *_, (_, _, value) = look(*take(rows, (new_memory, stepped)))
+                return value
+
             # One place for both kinds of cut, so that the encoder is compiled once for them.
             final_value = replace_where(
                 is_last | (acted & (stream == BOOTSTRAPS)).any(-1),
-                lambda rows: _look(policy, *take(rows, (new_memory, stepped)))[-1],
+                value_after,
                 jnp.zeros_like(value),
                 share,
             )
@@ -301,12 +309,13 @@ def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
     return jax.lax.scan(step, rollout.memory[0], rollout)[1]
 
 
-@compiled
-def _look(policy: NetworkPolicy, memory: Array, worlds: Worlds) -> tuple[Any, ...]:
-    """The features, the global state or None, the new memory, the logits and the values."""
+def _look(
+    policy: NetworkPolicy, memory: Array, worlds: Worlds
+) -> tuple[Features, Array | None, tuple[Array, Array, Array]]:
+    """The features, the global state for a central critic, and the network's outputs."""
     features, central = jax.vmap(policy.encode)(worlds.obs), policy.config.central_critic
     world = jax.vmap(policy.env.global_state)(worlds.state) if central else None
-    return features, world, *policy.forward(memory, features, world)
+    return features, world, policy.forward(memory, features, world)
 
 
 def _forget(done: Array, memory: Array) -> Array:

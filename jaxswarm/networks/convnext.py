@@ -1,4 +1,7 @@
-"""The published search network: ConvNeXt stages, FiLM, a Transformer and a local trunk."""
+"""The published search network: ConvNeXt stages, FiLM, a Transformer and a local trunk.
+
+Scales and biases stay float32: their gradients are sums over whole maps, too long for bfloat16.
+"""
 
 import dataclasses
 from typing import Any
@@ -103,9 +106,9 @@ class ConvNeXtBody(nn.Module):
 
     def _film(self, x: Array, condition: Array) -> Array:
         """A scale and a shift per channel, which start as the identity."""
-        layer = nn.Dense(2 * x.shape[-1], kernel_init=nn.initializers.zeros, dtype=x.dtype)
+        layer = nn.Dense(2 * x.shape[-1], kernel_init=nn.initializers.zeros)
         scale, shift = jnp.split(layer(condition)[:, None, None], 2, -1)
-        return x * (1 + scale) + shift
+        return (x * (1 + scale) + shift).astype(x.dtype)
 
 
 class Block(nn.Module):
@@ -120,7 +123,8 @@ class Block(nn.Module):
         branch = _conv(config, x, width, self.kernel, kernel_dilation=self.dilation, groups=width)
         branch = _gelu(dense(config, _norm(config, branch), 4 * width))
         branch = dense(config, ResponseNorm()(branch), width)
-        branch *= self.param("scale", nn.initializers.constant(1e-6), (width,)).astype(x.dtype)
+        scale = self.param("scale", nn.initializers.constant(1e-6), (width,))
+        branch = (branch * scale).astype(x.dtype)
         return x + nn.Dropout(self.drop_rate, broadcast_dims=(1, 2, 3), deterministic=False)(branch)
 
 
@@ -150,14 +154,11 @@ def _conv(
     options |= initialisers(config, kernel**2 * x.shape[-1] // groups)
     if jax.default_backend() == "cpu" and kernel <= MAX_SLICED_KERNEL:
         options["conv_general_dilated"] = sliced_conv
-    return nn.Conv(
-        width,
-        (kernel, kernel),
-        stride,
-        feature_group_count=groups,
-        dtype=config.dtype,
-        **options,
-    )(x)
+    options["promote_dtype"] = lambda x, w, bias, dtype: (x.astype(dtype), w.astype(dtype), bias)
+    layer = nn.Conv(
+        width, (kernel, kernel), stride, feature_group_count=groups, dtype=config.dtype, **options
+    )
+    return layer(x).astype(config.dtype)
 
 
 def sliced_conv(
@@ -181,7 +182,8 @@ def sliced_conv(
     weights = kernel.reshape(-1, kernel.shape[-1])
     if kernel.shape[2] == x.shape[3]:
         return jnp.concatenate(shifted, -1) @ weights
-    return jnp.asarray(sum(view * weight for view, weight in zip(shifted, weights, strict=True)))
+    pairs = zip(shifted, weights.astype(jnp.float32), strict=True)
+    return jnp.asarray(sum(view * weight for view, weight in pairs))
 
 
 def _norm(config: NetworkConfig, x: Array) -> Array:

@@ -98,13 +98,14 @@ def _shapes(function: Callable[[Env, NetworkConfig], Any]) -> Callable[[Env, Net
         return jax.ShapeDtypeStruct(kind.shape, kind.dtype, weak_type=kind.weak_type)
 
     @functools.lru_cache
-    def trace(structure: Any, leaves: tuple[Any, ...], config: NetworkConfig) -> Any:
+    def trace(structure: Any, leaves: tuple[Any, ...], config: NetworkConfig, _: Any) -> Any:
         outputs = jax.eval_shape(lambda env: function(env, config), structure.unflatten(leaves))
         return jax.tree.map(shape, outputs)
 
     def shapes(env: Env, config: NetworkConfig) -> Any:
         leaves, structure = jax.tree.flatten(env)
-        return trace(structure, tuple(map(shape, leaves)), config)
+        encoder = env.encoders[str(config.encoder)]  # A notebook may give its name to another.
+        return trace(structure, tuple(map(shape, leaves)), config, encoder)
 
     return shapes
 
@@ -118,5 +119,5 @@ def input_shapes(env: Env, config: NetworkConfig) -> tuple[Any, Features]:
 
 @_shapes
 def param_shapes(env: Env, config: NetworkConfig) -> Any:
-    """Refuses a network that does not suit the task."""
+    """Those of the weights. Refuses a network that does not suit the task."""
     return NetworkPolicy.untrained(jax.random.key(0), env, config).params

@@ -109,7 +109,7 @@ class _View:
         soon = [now[axis] - jnp.sign(self.to_goal[axis])[:, None, None] for axis in self.axes]
         within_reach = self.flying[:, None, None] & (rules.steps(now) == 1)
         # As the bits of one number, so that one loop over the teammates finds all four.
-        flags = within_reach | 2 << jnp.minimum(rules.steps(soon), 3)
+        flags = within_reach | (2 << jnp.minimum(rules.steps(soon), 3))  # The fifth is unread.
         flags = jax.lax.reduce_or(near * flags, (0,))
         return [flags >> bit & 1 for bit in range(4)]
 

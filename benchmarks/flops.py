@@ -42,6 +42,8 @@ def per_step(learner: Any, env: Env) -> float:
         return policy.params, policy.init(), policy.encode(ts.obs), env.global_state(state)
 
     def outputs(params: Any, *inputs: Any) -> jax.Array:
+        # A bias's gradient is a sum, though our layers write it as a product.
+        params = jax.tree.map(lambda x: x if x.ndim > 1 else jax.lax.stop_gradient(x), params)
         _, scores, value = NetworkPolicy(env, params, learner.network).forward(*inputs)
         return scores.sum() + value.sum()
 

@@ -22,9 +22,8 @@ class Pointer(nn.Module):
         assert features.pairs is not None and features.entity_mask is not None
         num_entities, width = features.pairs.shape[-2:]
         weights = dense(self.config, embeddings, width + 1, gain=0.1)
-        weights += dense(self.config, hidden, width + 1, gain=0.01).astype(jnp.float32)[
-            ..., None, :
-        ]
+        shift = dense(self.config, hidden, width + 1, gain=0.01)
+        weights += shift.astype(jnp.float32)[..., None, :]  # Its gradient sums over all entities.
         scores = weights[..., -1] + (weights[..., :-1] * features.pairs).sum(-1)
         spare = self.num_actions - num_entities
         if not spare:

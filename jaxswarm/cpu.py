@@ -60,9 +60,13 @@ def stepping_options(num_devices: int, skipped: Sequence[str] = ()) -> dict[str,
     return options
 
 
-def training_options(num_devices: int, optimise: bool) -> dict[str, Any]:
-    """The same for a program with a network. Without `optimise` it compiles in half the time."""
-    options = stepping_options(num_devices, [TILING_PASS, *(() if optimise else LOOP_PASSES)])
+def training_options(num_devices: int, optimise: bool, tile: bool = False) -> dict[str, Any]:
+    """The same for a program with a network. Without `optimise` it compiles in half the time.
+
+    To `tile` sums pays only where they run over whole maps.
+    """
+    skipped = [*([] if tile else [TILING_PASS]), *([] if optimise else LOOP_PASSES)]
+    options = stepping_options(num_devices, skipped)
     if OLD_JAX:
         options["xla_cpu_use_fusion_emitters"] = False  # The older generator takes half as long.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"  # Whole layers.

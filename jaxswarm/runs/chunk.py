@@ -70,11 +70,14 @@ def place(states: Any, like: Any) -> Any:
 def programs(learner: Learner) -> tuple[Any, Any]:
     """The jitted functions behind `init_seeds` and `advance`."""
     kind: Any = learner.state_class
-    return _programs(kind, devices.mesh(learner), devices.on_accelerator(), learner.optimise_code)
+    mesh, tile = devices.mesh(learner), learner.network.body.startswith("convnext")
+    return _programs(kind, mesh, devices.on_accelerator(), learner.optimise_code, tile)
 
 
 @functools.cache
-def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) -> tuple[Any, Any]:
+def _programs(
+    state_class: type, mesh: Mesh, accelerator: bool, optimise: bool, tile: bool
+) -> tuple[Any, Any]:
     each_run = functools.partial(_each_run, side_by_side=accelerator)
     whole, split = Spec(), shards.layout(state_class, Spec(None, shards.AXIS), Spec())
 
@@ -86,13 +89,13 @@ def _programs(state_class: type, mesh: Mesh, accelerator: bool, optimise: bool) 
             function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False
         )
         places = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (inputs, outputs))
-        options = {} if accelerator else cpu.training_options(len(mesh.local_devices), optimised)
+        options = cpu.training_options(len(mesh.local_devices), optimised, tile)
         return jax.jit(
             sharded,
             in_shardings=places[0],
             out_shardings=places[1],
             donate_argnums=donated,
-            compiler_options=options,
+            compiler_options={} if accelerator else options,
         )
 
     def init(learner: Learner, env: Env, seeds: Array) -> Any:

@@ -1,6 +1,7 @@
 """How JAX and its compiler are set up for the many small operations of these tasks on a CPU."""
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Sequence
@@ -22,6 +23,10 @@ LOOP_PASSES = (
 OPTIMISER_HINTS = ("alias_scope", "noalias", "invariant_load")
 
 
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 def split() -> None:
     """Makes two devices of the CPU, unless JAX has started or has been told a number.
 
@@ -39,13 +44,30 @@ def num_cores() -> int:
 
 
 def once(value: Array) -> Array:
-    """`value`, which must be finite, computed once for all its readers.
+    """`value`, a finite float, computed once for all its readers.
 
-    XLA copies cheap arithmetic into every loop that reads its result, however long the chain,
-    but never a division. It cannot tell that this one is by 1.
+    On a CPU, XLA copies cheap arithmetic into every loop that reads its result, however long the
+    chain, but never a division. Without this one by 1, `defense` steps a quarter more slowly.
     """
-    zero = value & ~value if jnp.issubdtype(value.dtype, jnp.integer) else 0 * value
-    return jax.lax.div(value, zero + 1)
+    return jax.lax.platform_dependent(value, cpu=lambda x: x / (0 * x + 1), default=lambda x: x)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def repeat_row(row: Array, count: int) -> Array:
+    """[count, width] from [width], with a gradient that a CPU computes as a product.
+
+    XLA's sum down the rows is slow there: with it, PPO on `recharge` takes a quarter longer.
+    """
+    return jnp.broadcast_to(row, (count, len(row)))
+
+
+@repeat_row.defjvp
+def _repeat_row_jvp(count: int, rows: tuple[Array], changes: tuple[Array]) -> tuple[Array, Array]:
+    return repeat_row(*rows, count), jax.lax.platform_dependent(
+        *changes,
+        cpu=lambda change: jnp.ones((count, 1), change.dtype) @ change[None],
+        default=lambda change: jnp.broadcast_to(change, (count, len(change))),
+    )
 
 
 def stepping_options(num_devices: int, skipped: Sequence[str] = ()) -> dict[str, Any]:

@@ -21,5 +21,6 @@ def layout(tree: Any) -> np.dtype:
 
 
 def unpack(packed: Array, record_type: np.dtype) -> np.ndarray:
-    """Read-only records [...] from float32[..., value]. Index them like the dicts."""
-    return np.asarray(packed).view(record_type)[..., 0]
+    """Records [...] from float32[..., value], not to be written to. Index them like the dicts."""
+    # A TPU may hand its arrays over in another order of axes.
+    return np.ascontiguousarray(packed).view(record_type)[..., 0]

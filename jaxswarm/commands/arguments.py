@@ -47,6 +47,8 @@ def parse(
 ) -> tuple[argparse.Namespace, dict[str, Any]]:
     """The command's own arguments, and all other options as nested dictionaries."""
     args, rest = command.parse_known_args(argv)
+    if args.help:
+        leave_accelerators_alone()
     keep_compiled_programs()
     return args, nested(rest)
 
@@ -61,6 +63,11 @@ def parse_with_settings(
         checks.choice("option", name, vars(args))
         raise InputError(f"--{name} takes a value and has no parts; only --env has")
     return args, settings
+
+
+def leave_accelerators_alone() -> None:
+    """For a command that computes nothing: JAX would reserve most of a GPU's memory."""
+    jax.config.update("jax_platforms", "cpu")
 
 
 def keep_compiled_programs() -> None:

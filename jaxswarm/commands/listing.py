@@ -16,6 +16,7 @@ from jaxswarm.runs.policies import PLANNERS
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("jaxswarm list", description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help="default: all")
+    arguments.leave_accelerators_alone()
     for env in [make(name) for name in parser.parse_args(argv).tasks or TASKS]:
         print(f"{env.name}: {(inspect.getdoc(env) or '').split('.')[0]}.")
         settings = inspect.signature(env.create).parameters.values()

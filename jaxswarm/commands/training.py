@@ -13,8 +13,8 @@ from jaxswarm import cpu
 from jaxswarm.checks import InputError
 from jaxswarm.commands import arguments, config_files
 from jaxswarm.options import merged
-from jaxswarm.runs import hosts, loop, tuning
-from jaxswarm.runs.config import RunConfig
+from jaxswarm.runs import devices, hosts, loop, tuning
+from jaxswarm.runs.config import ACCELERATOR, RunConfig
 from jaxswarm.runs.folder import SWEEP_FILE, RunFolder
 from jaxswarm.runs.tuning import Plan, SweepFolder
 
@@ -47,7 +47,7 @@ def main(learner: str, argv: list[str] | None = None) -> None:
 def _parser(learner: str) -> argparse.ArgumentParser:
     parser = arguments.parser(f"python -m train.{learner}", __doc__)
     add = parser.add_argument
-    add("--recipe", help="a named set of options (default: the tuned one)")
+    add("--recipe", help="a named set of options (default: the one tuned for this device)")
     add("--config", type=Path, metavar="FILE", help="options in YAML, or a run's config.json")
     add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
     add("--resume", type=Path, metavar="DIR", help="finish the run or sweep in this folder")
@@ -64,7 +64,9 @@ def _print_help(parser: argparse.ArgumentParser, learner: str, options: dict[str
     config = _first(_resolve(learner, options))
     described = [*config.run.describe(), *config.learner.describe(), SWEEP_HELP]
     arguments.print_help(parser, config.env, described)
-    print(f"recipes: {', '.join(config.env.recipes(learner))}")
+    print(f"recipes: {', '.join(recipes := config.env.recipes(learner))}")
+    if ACCELERATOR in recipes and "recipe" not in options:
+        print(f"These defaults are a CPU's. Add --recipe {ACCELERATOR} for a GPU's or a TPU's.")
 
 
 def _find_devices(args: argparse.Namespace) -> None:
@@ -86,7 +88,7 @@ def _resolve(learner: str, options: dict[str, Any], task: str | None = None) -> 
     options = dict(options)
     settings = dict(options.pop("env", {}))
     env = arguments.make_env(settings.pop("name", task), settings)
-    recipe, rank_by = options.pop("recipe", "default"), options.pop("rank_by", None)
+    recipe, rank_by = options.pop("recipe", None), options.pop("rank_by", None)
     if "sweep" in options:
         over = options.pop("sweep")
         return Plan.resolve(learner, env, recipe, options, over, rank_by)
@@ -125,10 +127,11 @@ def _reopen(
 
 def _train(folder: RunFolder) -> None:
     config = folder.config
-    size = f"{config.learner.total_steps:,} steps in {config.learner.num_envs:,} worlds"
-    _say(
-        f"Training {config.learner.name} on {config.env.name} in {folder.path}: {size}", sys.stderr
-    )
+    name, size = config.learner.name, f"{config.learner.total_steps:,} steps"
+    where = f"{config.env.name} in {folder.path}, with {devices.describe(config.learner)}"
+    _say(f"Training {name} on {where}", sys.stderr)
+    recipe = f"Recipe {config.recipe}: " if config.recipe else ""
+    _say(f"{recipe}{size} in {config.learner.num_envs:,} worlds", sys.stderr)
     weights = (f"{weight:g} × {name}" for name, weight in config.learner.reward.items() if weight)
     _say(f"Reward learned from: {', '.join(weights)}", sys.stderr)
     if report := loop.complete(folder).report:
@@ -136,7 +139,8 @@ def _train(folder: RunFolder) -> None:
 
 
 def _sweep(folder: SweepFolder) -> None:
-    _say(f"Training {len(folder.members)} combinations in {folder.path}", sys.stderr)
+    where = f"{folder.path}, with {devices.describe(_first(folder.plan).learner)}"
+    _say(f"Training {len(folder.members)} combinations in {where}", sys.stderr)
     ranking = tuning.complete(folder)
     if ranking.report:
         ranking.report.print()

@@ -1,6 +1,5 @@
 """Many worlds at once, each starting anew when its episode ends."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,10 +8,12 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs import keys
-from jaxswarm.envs.contract import Env, TimeStep, static
+from jaxswarm.envs.contract import BOOTSTRAPS, Env, TimeStep, static
 
 Tree = TypeVar("Tree")
+
+GROUP_SHARE = 1 / 32  # of the rows, at most, that `replace_few` computes at a time
+MIN_STARTS = 16  # A smaller stock would run out by chance.
 
 
 def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
@@ -29,14 +30,14 @@ def take(rows: Array, tree: Tree) -> Tree:
     return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="clip"), tree)
 
 
-def serve_where(
-    flag: Array, serve: Callable[[Tree, Array], Tree], tree: Tree, share: float = Env.ending_share
+def replace_few(
+    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = GROUP_SHARE
 ) -> Tree:
-    """`tree` after `serve(tree, rows)` has seen every row where `flag`, bool[env], is set.
+    """`tree` with `compute(rows)` in the rows where `flag`, bool[env], is set.
 
     Under `vmap` a condition pays for both branches in every world. This gathers the flagged
     rows in groups of that `share` instead, so the cost follows their number, and is nothing for
-    none. The last group is filled up with `len(flag)`, at which a write is dropped.
+    none. An accelerator waits for the host before each group.
     """
     group = min(len(flag), max(4, int(len(flag) * share)))
 
@@ -44,60 +45,113 @@ def serve_where(
         waiting, tree = carry
         # One kernel on a CPU, where `nonzero` is a dozen. Unsigned rows need no test of their sign.
         flagged, rows = jax.lax.top_k(waiting.astype(jnp.float32), group)
-        rows = jnp.where(flagged > 0, rows, len(flag)).astype(jnp.uint32)
-        return waiting.at[rows].set(False, mode="drop"), serve(tree, rows)
+        places = jnp.where(flagged > 0, rows, len(flag)).astype(jnp.uint32)  # The rest are dropped.
+
+        def put(old: Array, new: Array | bool) -> Array:
+            return old.at[places].set(new, mode="drop")
+
+        return put(waiting, False), jax.tree.map(put, tree, compute(rows))
 
     return jax.lax.while_loop(lambda carry: carry[0].any(), step, (flag, tree))[1]
 
 
 def replace_where(
-    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
+    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = GROUP_SHARE
 ) -> Tree:
-    """Replaces the rows of `tree` where `flag` is set by `compute(rows)`; see `serve_where`."""
-
-    def serve(tree: Tree, rows: Array) -> Tree:
-        fresh = compute(jnp.minimum(rows, len(flag) - 1))
-        return jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), tree, fresh)
-
-    return serve_where(flag, serve, tree, share)
+    """`replace_few` on a CPU. An accelerator computes all rows sooner than it waits for one."""
+    return jax.lax.platform_dependent(
+        cpu=lambda: replace_few(flag, compute, tree, share),
+        default=lambda: select(flag, compute(jnp.arange(len(flag))), tree),
+    )
 
 
 class Worlds(struct.PyTreeNode):
-    """Unfinished episodes, [env, ...], with what their next action and its shaping need."""
+    """Episodes in play, [env, ...], with what their next action and its shaping need."""
 
     state: Any
     obs: Any
     action_mask: Array  # bool[env, agent, action]
     potential: Array  # float32[env, agent]
+    resting: Array  # bool[env]; the episode is over, and `AutoReset.advance` has yet to replace it
 
     @classmethod
     def of(cls, state: Any, ts: TimeStep) -> "Worlds":
-        return cls(state, ts.obs, ts.action_mask, ts.potential)
+        return cls(state, ts.obs, ts.action_mask, ts.potential, jnp.zeros_like(ts.terminated))
+
+
+class Starts(struct.PyTreeNode):
+    """A stock of new episodes, which are handed out in order, each once."""
+
+    worlds: Worlds | None  # [start, ...]; None where each step draws its own
+    used: Array  # int32[]
 
 
 class AutoReset(struct.PyTreeNode):
-    """Steps `num_envs` worlds of a task, and draws a new start for each one that finishes."""
+    """Steps `num_envs` worlds of a task, and gives a new start to each one that finishes."""
 
     env: Env
     num_envs: int = static()
 
     def reset(self, key: Array) -> Worlds:
-        return self._starts(keys.converted(key, self.env.light_keys), jnp.arange(self.num_envs))
+        return self._starts(jax.random.split(key, self.num_envs))
 
     def step(self, key: Array, worlds: Worlds, action: Array) -> tuple[Worlds, Worlds, TimeStep]:
-        """Applies `action`, int32[env, agent].
+        """Applies `action`, int32[env, agent], and draws the starts that this step needs.
 
         Returns the worlds to act in next, the worlds as the step left them, and the step's
         report. The last two hold the final state and observation of an episode that ended.
         """
-        step_key, reset_key = jax.random.split(keys.converted(key, self.env.light_keys))
-        step_keys = jax.random.split(step_key, self.num_envs)
-        state, ts = jax.vmap(self.env.step)(step_keys, worlds.state, action)
-        stepped = Worlds.of(state, ts)
+        keys, stepped, ts = self._step(key, worlds, action)
         if self.env.cheap_reset:
-            return select(ts.done, self.reset(reset_key), stepped), stepped, ts
-        starts = functools.partial(self._starts, reset_key)
-        return replace_where(ts.done, starts, stepped, self.env.ending_share), stepped, ts
+            return select(ts.done, self._starts(keys), stepped), stepped, ts
+        share = min(GROUP_SHARE, 1 / (2 * self.env.episode_steps))  # About what ends in a step.
+        following = replace_where(ts.done, lambda rows: self._starts(keys[rows]), stepped, share)
+        return following, stepped, ts
 
-    def _starts(self, key: Array, rows: Array) -> Worlds:
-        return jax.vmap(lambda row: Worlds.of(*self.env.reset(jax.random.fold_in(key, row))))(rows)
+    def draw(self, key: Array, num_steps: int) -> Starts:
+        """The starts for `num_steps` calls of `advance`."""
+        count = num_starts(self.env, self.num_envs, num_steps)
+        return Starts(self._starts(jax.random.split(key, count)) if count else None, jnp.int32(0))
+
+    def advance(
+        self, key: Array, worlds: Worlds, action: Array, starts: Starts
+    ) -> tuple[Worlds, Starts, TimeStep]:
+        """A step that takes its starts from a stock, and so has no loop and no branch.
+
+        A world rests for one step after a time-out, so that a learner sees the final observation
+        as it sees any other. It also rests while the stock is empty. A step of rest ignores its
+        action and reports no step: no agent acts, every stream bootstraps, and nothing ends.
+        """
+        keys, stepped, ts = self._step(key, worlds, action)
+        # Finished episodes are absorbing, so they already pay nothing.
+        ts = ts.replace(
+            stream=jnp.where(worlds.resting[:, None], BOOTSTRAPS, ts.stream),
+            terminated=ts.terminated & ~worlds.resting,
+            truncated=ts.truncated & ~worlds.resting,
+        )
+        over = worlds.resting | ts.done
+        restarts = over & ~(ts.acted & (ts.stream == BOOTSTRAPS)).any(-1)
+        if starts.worlds is None:
+            fresh = self._starts(keys)
+        else:
+            used = starts.used + jnp.cumsum(restarts)
+            restarts &= used <= len(starts.worlds.resting)
+            fresh = take(jnp.where(restarts, used - 1, 0), starts.worlds)
+            starts = starts.replace(used=used[-1])
+        return select(restarts, fresh, stepped.replace(resting=over)), starts, ts
+
+    def _step(self, key: Array, worlds: Worlds, action: Array) -> tuple[Array, Worlds, TimeStep]:
+        """Each world's key for a start, and the worlds and the report after a step without any."""
+        step_keys, start_keys = jax.random.split(key, (2, self.num_envs))
+        state, ts = jax.vmap(self.env.step)(step_keys, worlds.state, action)
+        return start_keys, Worlds.of(state, ts), ts
+
+    def _starts(self, keys: Array) -> Worlds:
+        return Worlds.of(*jax.vmap(self.env.reset)(keys))
+
+
+def num_starts(env: Env, num_envs: int, num_steps: int) -> int:
+    """The size of a stock. None is kept if every step of every world may need a start."""
+    if env.episode_steps == 1:
+        return 0
+    return max(-(-num_envs * num_steps // env.episode_steps), min(MIN_STARTS, num_envs * num_steps))

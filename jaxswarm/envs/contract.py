@@ -145,7 +145,8 @@ class Policy(Node):
 
     # If true, `act` gets the task's state in place of `obs`. The docs mark each such policy.
     reads_state: ClassVar[bool] = False
-    episodes_at_once: ClassVar[int] = 128  # in evaluation; fewer where one fills the machine
+    # In evaluation. None suits the device; a policy that fills it with fewer names their number.
+    episodes_at_once: ClassVar[int | None] = None
 
     def for_env(self, env: "Env") -> Self:
         """This policy with `env` in place of the task that it holds, whose settings it reads."""
@@ -206,8 +207,10 @@ class Env(Node):
     baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]]  # Scripts, cheap to evaluate.
     # True where drawing a start for every world costs less than picking out the finished ones.
     cheap_reset: ClassVar[bool] = False
-    # Elsewhere, starts are drawn for this share of the worlds at a time: about what ends in a step.
-    ending_share: ClassVar[float] = 1 / 32
+    # At most the mean length of an episode. A rollout draws one start for every so many of its
+    # steps before it begins, and worlds rest if those run out. At 1 it draws one within every
+    # step, which always suffices. A `static` field of this name may follow the settings.
+    episode_steps = 1
 
     @classmethod
     def create(cls) -> Self:
@@ -230,12 +233,6 @@ class Env(Node):
     def num_streams(self) -> int:
         """How many streams of values a world has: the team's, or one for each agent."""
         return 1 if self.centralised else self.num_agents
-
-    @property
-    def light_keys(self) -> bool:
-        """Whether `AutoReset` may hand out the faster keys of `envs.keys`. Users' tasks get JAX's
-        own, since `jax.random.poisson` takes no others."""
-        return type(self).__module__.startswith("jaxswarm.")
 
     @property
     def discount(self) -> float | Array:

@@ -4,11 +4,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxswarm.envs.contract import Policy
-from jaxswarm.envs.keys import GOLDEN, scramble
 
 # Finite, so that entropy never meets 0 × -inf and an all-false mask gives a uniform choice.
 MASKED = -1e9
@@ -20,14 +18,19 @@ def mask_scores(scores: Array, action_mask: Array) -> Array:
 
 
 def sample(key: Array, logits: Array) -> Array:
-    """int32[...] from logits [..., action].
+    """int32[...] from logits [..., action]."""
+    return pick(jax.random.uniform(key, logits.shape[:-1]), logits)
 
-    Inverts the distribution function: one random number per choice where the Gumbel trick
-    takes one per action, and random bits are dear on a CPU.
+
+def pick(draw: Array, logits: Array) -> Array:
+    """`sample` from uniform draws, float32[...].
+
+    Inverts the distribution function: one random number per choice, where the Gumbel trick
+    takes one per action.
     """
     weights = jnp.exp(logits - logits.max(-1, keepdims=True))
     cumulative = jnp.cumsum(weights, -1)
-    threshold = jax.random.uniform(key, (*logits.shape[:-1], 1)) * cumulative[..., -1:]
+    threshold = draw[..., None] * cumulative[..., -1:]
     # A parallel sum need not be monotonic in its last bit, so rule out zero weights here too.
     return jnp.argmax((cumulative >= threshold) & (weights > 0), -1).astype(jnp.int32)
 
@@ -40,26 +43,34 @@ def sample_best(key: Array, scores: Array, action_mask: Array) -> Array:
 
 def sample_allowed(key: Array, action_mask: Array) -> Array:
     """int32[...]: uniform over the allowed actions, or over all if none is allowed."""
-    return pick_allowed(jax.random.bits(key, action_mask.shape[:-1], jnp.uint32), action_mask)
+    return pick_allowed(jax.random.uniform(key, action_mask.shape[:-1]), action_mask)
 
 
 def pick_allowed(draw: Array, action_mask: Array) -> Array:
-    """`sample_allowed` from random bits, uint32[...]."""
+    """`sample_allowed` from uniform draws, float32[...].
+
+    Counts on the mask's bits, 32 to a word: several times faster than a running sum of flags.
+    """
     num_actions = action_mask.shape[-1]
-    # Each allowed action gets a ticket, hashed from one draw, and the highest wins. The low bits
-    # carry the action, so that one integer maximum does it all: several times faster than `sample`.
-    actions = np.arange(num_actions, dtype=np.uint32)
-    low = np.uint32(2 ** (num_actions - 1).bit_length() - 1)
-    tickets = scramble(draw[..., None] + actions * GOLDEN) >> 1 & ~low | actions
-    tickets = jnp.where(action_mask, tickets | np.uint32(2**31), tickets)
-    while (size := tickets.shape[-1]) > 32:  # XLA does not vectorise a longer reduction.
-        tickets = jnp.maximum(tickets[..., : -(size // 2)], tickets[..., size // 2 :])
-    return (tickets.max(-1) & low).astype(jnp.int32)
+    width, worlds = min(num_actions, 32), action_mask.shape[:-1]
+    flags = jnp.pad(action_mask, [*((0, 0) for _ in worlds), (0, -num_actions % width)])
+    flags = flags.reshape(*worlds, -1, width).astype(jnp.uint32)
+    words = (flags << jnp.arange(width, dtype=jnp.uint32)).sum(-1, dtype=jnp.uint32)
+    count = jax.lax.population_count(words).astype(jnp.int32).sum(-1)
+    choices = jnp.where(count > 0, count, num_actions)
+    rank = jnp.minimum((draw * choices).astype(jnp.int32), choices - 1)
+    return jnp.where(count > 0, nth_bit(words, rank), rank)
 
 
-def as_uniform(word: Array) -> Array:
-    """float32 in [0, 1), from random bits in uint32."""
-    return (word >> 8).astype(jnp.int32) * 2.0**-24
+def nth_bit(words: Array, rank: Array) -> Array:
+    """int32[...]: the place of set bit number `rank`, from 0, in uint32[..., word]."""
+    firsts, place = 32 * jnp.arange(words.shape[-1]), jnp.zeros_like(rank)
+    for level in reversed(range((32 * words.shape[-1] - 1).bit_length())):  # A bisection.
+        widths = (place + 2**level)[..., None] - firsts
+        low = (jnp.uint32(1) << jnp.clip(widths, 0, 31).astype(jnp.uint32)) - 1
+        below = jax.lax.population_count(jnp.where(widths < 32, words & low, words))
+        place += jnp.where(below.astype(jnp.int32).sum(-1) <= rank, 2**level, 0)
+    return place
 
 
 class RandomPolicy(Policy):

@@ -10,12 +10,14 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxswarm import checks
-from jaxswarm.envs.autoreset import replace_where
+from jaxswarm import checks, cpu
+from jaxswarm.envs.autoreset import GROUP_SHARE, replace_few, select
 from jaxswarm.envs.contract import Env, Policy, TimeStep, static
 
 MAX_EPISODES = 100_000_000
 BLOCK = 4096  # Episodes per compiled call. Fixed, so that any count shares one compilation.
+CPU_BATCH = 128  # Episodes in play at once. An accelerator plays a whole block.
+STRIDE = 32  # Steps that an accelerator takes before it asks the host what is left to play.
 
 
 class Slot(struct.PyTreeNode):
@@ -62,17 +64,32 @@ def evaluate(
     """
     num_episodes = checks.integer("num_episodes", num_episodes, 1, MAX_EPISODES)
     policy = ready_policy(env, policy, key)
-    batch_size = policy.episodes_at_once if batch_size is None else batch_size
+    # A planner's steps are long, so none is spent on an episode that has ended.
+    wide = cpu.on_accelerator() and policy.episodes_at_once is None
+    if batch_size is None:
+        batch_size = BLOCK if wide else policy.episodes_at_once or CPU_BATCH
     batch_size = min(checks.integer("batch_size", batch_size, 1), num_episodes, BLOCK)
     metrics = {name: np.empty(num_episodes, np.float32) for name in env.metrics}
     for first in range(0, num_episodes, BLOCK):
         count = min(BLOCK, num_episodes - first)
-        for name, values in _play_block(env, policy, key, first, count, batch_size).items():
+        play = functools.partial(_play_block, env, policy, key, first, count, STRIDE if wide else 1)
+        results, batch_size = _within_memory(play, batch_size)
+        for name, values in results.items():
             column = metrics.setdefault(name, np.empty(num_episodes, np.float32))
-            column[first : first + count] = np.asarray(values)[:count]
+            column[first : first + count] = values[:count]
     for name, metric in env.metrics.items():
         metrics[name][~metric.defined(metrics)] = np.nan
     return metrics
+
+
+def _within_memory(play: Callable[[int], Any], batch_size: int) -> tuple[Any, int]:
+    """The results of `play` and the batch size that it had room for, which does not change them."""
+    try:
+        return jax.device_get(play(batch_size)), batch_size
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) or batch_size == 1:
+            raise
+    return _within_memory(play, max(batch_size // 8, 1))
 
 
 def ready_policy(env: Env, policy: Any, key: Array) -> Policy:
@@ -109,17 +126,18 @@ def _keys(key: Array, episode: Array, time: Array) -> Array:
     return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, episode), time))
 
 
-@functools.partial(jax.jit, static_argnames="batch_size")
+@functools.partial(jax.jit, static_argnames=("stride", "batch_size"))
 def _play_block(
     env: Env,
     policy: Policy,
     key: Array,
     first: Array,
     count: Array,
+    stride: int,
     batch_size: int,
 ) -> dict[str, Array]:
-    """Plays `count` episodes from number `first`. A finished slot takes the next in line."""
-
+    """Plays `count` episodes from number `first`. Every `stride` steps, the slots that have
+    finished take the next in line."""
     end = first + count
 
     def start(episode: Array) -> Slot:
@@ -129,13 +147,25 @@ def _play_block(
         slot, ts = advance_episode(env, policy, key, slot)
         return slot, ts.done, ts.metrics | policy.metrics(slot.memory)
 
+    def step(_: Array, carry: tuple[Slot, Array, Any]) -> tuple[Slot, Array, Any]:
+        slots, over, kept = carry
+        slots, done, metrics = jax.vmap(advance)(slots)
+        metrics = {name: metrics[name].astype(value.dtype) for name, value in kept.items()}
+        return slots, done, select(over, kept, metrics)  # A policy's own go on past the end.
+
     def play(carry: tuple[Slot, Array, Array, Any]) -> tuple[Slot, Array, Array, Any]:
         slots, free, next_episode, results = carry
         episode = jnp.where(free, next_episode + jnp.cumsum(free) - 1, slots.episode)
-        slots = replace_where(
-            free & (episode < end), lambda rows: jax.vmap(start)(episode[rows]), slots
+        slots = replace_few(
+            free & (episode < end),
+            lambda rows: jax.vmap(start)(episode[rows]),
+            slots,
+            stride * GROUP_SHARE,
         )
-        slots, done, metrics = jax.vmap(advance)(slots.replace(episode=episode))
+        blank = {name: jnp.zeros(batch_size) for name in results}
+        begun = slots.replace(episode=episode), jnp.zeros(batch_size, bool), blank
+        with jax.named_scope("rollout"):
+            slots, done, metrics = jax.lax.fori_loop(0, stride, step, begun)
         done &= episode < end
         place = jnp.where(done, episode - first, BLOCK)
         results = {

@@ -1,39 +1,29 @@
 """Dueling Double DQN: act into the replay, then descend on n-step targets drawn from it."""
 
-import functools
 import math
+from operator import itemgetter
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import Worlds, serve_where, take
-from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, TimeStep
-from jaxswarm.envs.sampling import as_uniform, pick_allowed
+from jaxswarm.envs.autoreset import Worlds, select
+from jaxswarm.envs.contract import ENDS, GOES_ON, Env, Features
+from jaxswarm.envs.sampling import pick_allowed
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
-from jaxswarm.learners.learner import (
-    MAX_ENVS,
-    Learner,
-    LearnerState,
-    Stats,
-    episode_stats,
-    linear,
-    masked_mean,
-    stat,
-    streams,
-)
+from jaxswarm.learners.learner import MAX_ENVS, Learner, LearnerState, linear
 from jaxswarm.learners.replay import Replay, Row, Transition
 from jaxswarm.learners.shards import PerWorld
+from jaxswarm.learners.stats import Stats, masked_mean, stat
 from jaxswarm.networks import joint
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import option
-
-MAX_REPLAY_GROWTH = 8  # on an accelerator: every checkpoint holds the whole replay
 
 
 class Forecast(struct.PyTreeNode):
@@ -115,16 +105,9 @@ class DQN(Learner):
             Need(
                 "replay", "lower --replay-size", self.replay_size // sizes.num_streams * row, True
             ),
+            Need("rollout", "lower --num-envs or --rollout-steps", self.steps_per_update * row),
             Need("batch", "lower --batch-size", batch),
         ]
-
-    def widened(self, factor: int) -> dict[str, Any]:
-        """Precision stays: bfloat16 keeps three digits, too few to tell Q-values apart."""
-        return super().widened(factor) | {
-            "batch_size": self.batch_size * factor,
-            "learning_starts": self.learning_starts * factor,
-            "replay_size": self.replay_size * min(factor, MAX_REPLAY_GROWTH),
-        }
 
     @property
     def max_shards(self) -> int:
@@ -143,10 +126,9 @@ class DQN(Learner):
         )
 
     def update(self, state: DQNState) -> tuple[DQNState, Stats]:
-        # One split for all, since on a CPU each costs as much as a small layer.
-        keys = jax.random.split(state.key, 1 + self.rollout_steps + self.gradient_steps)
-        state, episodes = self.collect(keys[: -self.gradient_steps], state)
-        state, losses = self.learn(keys[-self.gradient_steps :], state)
+        keys = jax.random.split(state.key, 2 + self.gradient_steps)
+        state, episodes = self.collect(keys[0], state)
+        state, losses = self.learn(keys[1:], state)
         return state.replace(num_updates=state.num_updates + 1), episodes | losses
 
     def exploration(self, progress: Array) -> Array:
@@ -165,92 +147,73 @@ class DQN(Learner):
         )
         return jnp.where(progress < self.warmup_share, self.learning_rate * warming, falling)
 
-    def collect(self, keys: Array, state: DQNState) -> tuple[DQNState, Stats]:
-        """Plays `rollout_steps` steps in every world, each agent exploring on its own.
-
-        The first of `keys` is for exploration, and the others are one for each step.
-        """
-        policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
+    def collect(self, key: Array, state: DQNState) -> tuple[DQNState, Stats]:
+        """Plays `rollout_steps` steps in every world, each agent exploring on its own."""
+        policy, env = state.policy, state.policy.env
         epsilon = self.exploration(self.progress(state))
 
-        draws = jax.random.bits(
-            keys[0], (self.rollout_steps, 2, *state.worlds.potential.shape), jnp.uint32
-        )
-
-        def step(carry: tuple[Worlds, Replay, Forecast], inputs: tuple[Array, Array]) -> Any:
-            (worlds, replay, forecast), (step_key, (coin, draw)) = carry, inputs
+        def act(draws: Array, memory: None, worlds: Worlds) -> tuple[None, Array, Any]:
             obs = self._stored(policy, worlds.obs)
             outputs = jax.vmap(policy.evaluate)(obs)
             greedy = jax.vmap(policy.best)(outputs[0], worlds.action_mask)
-            explores = as_uniform(coin) < epsilon
-            action = jnp.where(explores, pick_allowed(draw, worlds.action_mask), greedy)
-            next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
-            acted, stream = streams(env, ts)
-            row = Row(
-                obs=obs,
-                action_mask=worlds.action_mask,
-                action=action,
-                reward=self.learning_reward(env, worlds.potential, ts),
-                is_step=acted | (stream == GOES_ON),
-                ends=stream == ENDS,
-            )
-            cut_short = ts.done & (acted & (stream == BOOTSTRAPS)).any(-1)
-            add_last = functools.partial(self._add_last, policy, stepped)
-            replay = serve_where(cut_short, add_last, replay.add(row))
-            q = jax.vmap(self.q_value, (None, 0, 0))(env, outputs, action)
-            forecast, report = self._follow(env, forecast, q, row, ts)
-            return (next_worlds, replay, forecast), (ts.done, ts.metrics, report)
+            wild = pick_allowed(draws[0], worlds.action_mask)
+            action = jnp.where(draws[1] < epsilon, wild, greedy)
+            return memory, action, (obs, jax.vmap(self.q_value, (None, 0, 0))(env, outputs, action))
 
-        carry = (state.worlds, state.replay, state.forecast)
-        carry, (done, metrics, reports) = jax.lax.scan(step, carry, (keys[1:], draws))
-        worlds, replay, forecast = carry
-        stats = episode_stats(env, done, metrics) | {
-            "learner/predicted_q": stat(reports.predicted, reports.steps > 0),
-            "learner/realised_return": stat(reports.realised, reports.steps > 0),
+        worlds, _, rollout, stats = self.roll_out(key, state, None, act)
+        obs, q = rollout.seen
+        rows = Row(
+            obs=obs,
+            action_mask=rollout.action_mask,
+            action=rollout.action,
+            reward=rollout.reward,
+            is_step=rollout.acted | (rollout.stream == GOES_ON),
+            ends=rollout.stream == ENDS,
+        )
+        forecast, closed = _follow(state.forecast, q, rows, rollout.stream, self.gamma(env))
+        stats |= {
+            "learner/predicted_q": stat(closed.predicted, closed.steps > 0),
+            "learner/realised_return": stat(closed.realised, closed.steps > 0),
             "learner/epsilon": stat(epsilon),
         }
-        return state.replace(worlds=worlds, replay=replay, forecast=forecast), stats
+        return state.replace(worlds=worlds, replay=state.replay.add(rows), forecast=forecast), stats
 
     def learn(self, keys: Array, state: DQNState) -> tuple[DQNState, Stats]:
-        """Takes a gradient step for each of `keys`, once the replay has enough to draw from."""
-        policy, rate = state.policy, self.rate(self.progress(state))
-        count = jnp.where(state.num_updates >= self._first_learning_update, self.gradient_steps, 0)
+        """Takes `gradient_steps` steps, which count once the replay has enough to draw from.
 
-        def step(index: Array, carry: tuple[Any, Any, Any, Array, Array]) -> Any:
-            params, target_params, optimiser, since_sync, error = carry
-            # Each step takes its own key, which JAX's check for reuse cannot tell.
-            sample_key, dropout_key = jax.random.split(jax.random.clone(keys)[index])
-            batch = state.replay.sample(
-                sample_key, self.batch_size // shards.count(), self.n_step, self.gamma(policy.env)
-            )
+        The first of `keys` draws the batches, and the others are one for each step.
+        """
+        policy, rate = state.policy, self.rate(self.progress(state))
+        size = (self.gradient_steps, self.batch_size // shards.count())
+
+        def step(carry: tuple[Any, Any, Any, Array], inputs: tuple[Any, Array]) -> Any:
+            (params, target_params, optimiser, since_sync), (places, key) = carry, inputs
+            batch = state.replay.windows(*places, self.n_step, self.gamma(policy.env))
+            batch = _encoded(policy, batch)
             online, target = policy.replace(params=params), policy.replace(params=target_params)
             targets = jax.vmap(self.target, (None, None, 0))(online, target, batch)
             gradient, td_error = jax.grad(self.loss, has_aux=True)(
-                params, policy, batch.row, targets, dropout_key
+                params, policy, batch.row, targets, key
             )
             params, optimiser = self.descend(params, optimiser, gradient, rate)
             since_sync = (since_sync + 1) % self.target_period
             pull = jnp.where(since_sync == 0, self.target_rate, 0)
             target_params = optax.incremental_update(params, target_params, pull)
-            return params, target_params, optimiser, since_sync, error + stat(td_error)
+            return (params, target_params, optimiser, since_sync), td_error
 
-        carry = (
-            policy.params,
-            state.target_params,
-            state.optimiser,
-            state.since_sync,
-            jnp.zeros(2),
-        )
-        params, target_params, optimiser, since_sync, error = jax.lax.fori_loop(
-            0, count, step, carry
-        )
+        before = policy.params, state.target_params, state.optimiser, state.since_sync
+        inputs = state.replay.draw(keys[0], size), keys[1:]
+        after, td_errors = jax.lax.scan(step, before, inputs)
+        # Early steps are taken and thrown away: to skip them, the device would have to ask the host.
+        ready = state.num_updates >= self._first_learning_update
+        params, target_params, optimiser, since_sync = select(ready, after, before)
         state = state.replace(
             policy=policy.replace(params=params),
             target_params=target_params,
             optimiser=optimiser,
             since_sync=since_sync,
         )
-        return state, {"learner/td_error": error}
+        return state, {"learner/td_error": stat(td_errors, ready)}
 
     def q_value(self, env: Env, outputs: tuple[Array, Array], action: Array) -> Array:
         """float32[stream]: the Q-value of `action`, from one world's scores and value.
@@ -286,28 +249,6 @@ class DQN(Learner):
         loss = masked_mean(optax.huber_loss(error, delta=self.huber_delta), rows.is_step)
         return loss, masked_mean(jnp.abs(error), rows.is_step)
 
-    def _follow(
-        self, env: Env, forecast: Forecast, q: Array, row: Row, ts: TimeStep
-    ) -> tuple[Forecast, Forecast]:
-        """Adds a step to the forecasts. Returns those still open and those that it closed."""
-        paid = jnp.where(row.is_step | row.ends, row.reward, 0)
-        forecast = Forecast(
-            predicted=jnp.where(forecast.steps == 0, q, forecast.predicted),
-            realised=forecast.realised + self.gamma(env) ** forecast.steps * paid,
-            steps=forecast.steps + row.is_step,
-        )
-        closed = streams(env, ts)[1] != GOES_ON
-        return jax.tree.map(lambda x: x * ~closed, forecast), jax.tree.map(
-            lambda x: x * closed, forecast
-        )
-
-    def _add_last(
-        self, policy: NetworkPolicy, worlds: Worlds, replay: Replay, lanes: Array
-    ) -> Replay:
-        """Appends the final observation of the worlds in `lanes`, to bootstrap from."""
-        ended = take(lanes, worlds)
-        return replay.add(_idle_row(policy.env, ended, self._stored(policy, ended.obs)), lanes)
-
     def _stored(self, policy: NetworkPolicy, obs: Any) -> Any:
         """What the replay keeps of the worlds' observations."""
         return jax.vmap(policy.encode)(obs) if self.replay_features else obs
@@ -319,6 +260,35 @@ class DQN(Learner):
 
     def _lane_length(self, env: Env) -> int:
         return self.replay_size // (self.num_envs * env.num_streams)
+
+
+def _encoded(policy: NetworkPolicy, batch: Transition) -> Transition:
+    """With features for both observations, from one pass of the encoder."""
+    if isinstance(batch.next_obs, Features):
+        return batch
+    both = jax.tree.map(lambda *pair: jnp.concatenate(pair), batch.row.obs, batch.next_obs)
+    features, size = jax.vmap(policy.encode)(both), len(batch.weight)
+    first, second = (jax.tree.map(itemgetter(half), features) for half in np.s_[:size, size:])
+    return batch.replace(row=batch.row.replace(obs=first), next_obs=second)
+
+
+def _follow(
+    forecast: Forecast, q: Array, rows: Row, stream: Array, gamma: Array
+) -> tuple[Forecast, Forecast]:
+    """Adds steps, [time, env, ...]. Returns the forecasts still open, and those that each closed."""
+
+    def step(forecast: Forecast, inputs: tuple[Array, ...]) -> tuple[Forecast, Forecast]:
+        q, paid, is_step, goes_on = inputs
+        forecast = Forecast(
+            predicted=jnp.where(forecast.steps == 0, q, forecast.predicted),
+            realised=forecast.realised + gamma**forecast.steps * paid,
+            steps=forecast.steps + is_step,
+        )
+        blank = jax.tree.map(jnp.zeros_like, forecast)
+        return select(goes_on, (forecast, blank), (blank, forecast))
+
+    paid = jnp.where(rows.is_step | rows.ends, rows.reward, 0)
+    return jax.lax.scan(step, forecast, (q, paid, rows.is_step, stream == GOES_ON))
 
 
 def _idle_row(env: Env, worlds: Worlds, obs: Any) -> Row:

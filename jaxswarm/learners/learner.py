@@ -1,5 +1,6 @@
 """What the run loop needs of a learner, and the parts that both learners share."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -12,19 +13,17 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.autoreset import AutoReset, Worlds
 from jaxswarm.envs.contract import ENDS, Env, TimeStep
-from jaxswarm.envs.keys import from_seed
-from jaxswarm.learners import shards
+from jaxswarm.learners import rollout, shards
 from jaxswarm.learners.footprint import Need, Sizes
+from jaxswarm.learners.rollout import Act, Rollout
 from jaxswarm.learners.shards import PerWorld
+from jaxswarm.learners.stats import Stats
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy, param_shapes
 from jaxswarm.options import Options, option, optional
 
 MAX_ENVS = 2**22
 MAX_UPDATES = 2**31 - 1
-
-# name -> float32[2]: a total and a count, so that statistics add up over updates.
-Stats = dict[str, Array]
 
 
 class LearnerState(struct.PyTreeNode):
@@ -39,7 +38,7 @@ class LearnerState(struct.PyTreeNode):
     @property
     def key(self) -> Array:
         """The key of the next update."""
-        return shards.own(jax.random.fold_in(from_seed(self.seed), self.num_updates + 1))
+        return shards.own(jax.random.fold_in(jax.random.key(self.seed), self.num_updates + 1))
 
 
 class Learner(Options):
@@ -120,16 +119,14 @@ class Learner(Options):
         # Weights, a gradient, Adam's two moments, and flat copies of these while it steps.
         weights = Need("network", "narrow the network", 6 * sizes.weights, kept=True, copied=True)
         worlds = self.num_envs * (sizes.state + sizes.obs)
+        starts = self.steps_per_update // sizes.episode_steps * (sizes.episode_steps > 1)
         stepping = 2 * worlds + self.num_envs * (sizes.features + sizes.activations // 2)
         return [
             weights,
             Need("worlds", "lower --num-envs", worlds, kept=True),
             Need("step of all worlds", "lower --num-envs", stepping),
+            Need("stock of starts", "lower --num-envs", starts * (sizes.state + sizes.obs)),
         ]
-
-    def widened(self, factor: int) -> dict[str, Any]:
-        """The options with which each update sees `factor` times the data, on an accelerator."""
-        return {"num_envs": self.num_envs * factor, "total_steps": self.total_steps * factor}
 
     @property
     def max_shards(self) -> int:
@@ -160,7 +157,7 @@ class Learner(Options):
     def shared_state(self, seed: Array, env: Env) -> dict[str, Any]:
         """The fields of `LearnerState` before the first update."""
         seed = jnp.asarray(seed, jnp.uint32)
-        network_key, reset_key = jax.random.split(jax.random.fold_in(from_seed(seed), 0))
+        network_key, reset_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), 0))
         policy = NetworkPolicy.untrained(network_key, env, self.network)
         simulator = AutoReset(env.at_progress(jnp.float32(0)), self.own_envs)
         return {
@@ -174,6 +171,13 @@ class Learner(Options):
     def simulator(self, state: LearnerState) -> AutoReset:
         """The worlds' stepper, at the present stage of the curriculum."""
         return AutoReset(state.policy.env.at_progress(self.progress(state)), self.own_envs)
+
+    def roll_out(
+        self, key: Array, state: LearnerState, memory: Any, act: Act
+    ) -> tuple[Worlds, Any, Rollout, Stats]:
+        """`rollout.collect` in this learner's worlds, for its reward."""
+        reward = functools.partial(self.learning_reward, state.policy.env)
+        return rollout.collect(self.simulator(state), key, state.worlds, memory, act, reward, self.rollout_steps)
 
     def learning_reward(self, env: Env, potential_before: Array, ts: TimeStep) -> Array:
         """float32[..., stream]: the weighted terms, with shaping by this learner's γ."""
@@ -199,31 +203,6 @@ class Learner(Options):
         )
 
 
-def streams(env: Env, ts: TimeStep) -> tuple[Array, Array]:
-    """`acted` and `stream` for each stream of values: a controller has only one."""
-    if env.centralised:
-        return ts.acted.any(-1, keepdims=True), ts.stream[..., :1]
-    return ts.acted, ts.stream
-
-
 def linear(start: float, end: float | None, progress: Array) -> Array:
     """The value of a schedule, which is constant if it has no end."""
     return jnp.asarray(start if end is None else start + (end - start) * progress)
-
-
-def masked_mean(values: Array, mask: Array) -> Array:
-    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
-
-
-def stat(values: Array, mask: Array | bool = True) -> Array:
-    """An entry of `Stats`: the total and the count of `values` where `mask` is set."""
-    mask = jnp.broadcast_to(mask, values.shape)
-    return jnp.stack([jnp.where(mask, values, 0).sum(), mask.sum()]).astype(jnp.float32)
-
-
-def episode_stats(env: Env, done: Array, metrics: dict[str, Array]) -> Stats:
-    """The metrics of the episodes that ended."""
-    return {
-        name: stat(metrics[name], done & spec.defined(metrics))
-        for name, spec in env.metrics.items()
-    }

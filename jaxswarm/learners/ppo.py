@@ -1,6 +1,5 @@
 """Proximal policy optimisation: collect a rollout, estimate advantages, descend in minibatches."""
 
-import functools
 import math
 from typing import Any
 
@@ -10,30 +9,22 @@ from flax import struct
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import Worlds, replace_where, select, take
-from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON, Env, Features
-from jaxswarm.envs.sampling import mask_scores, sample
+from jaxswarm.envs.autoreset import Worlds
+from jaxswarm.envs.contract import ENDS, GOES_ON, Env, Features
+from jaxswarm.envs.sampling import mask_scores, pick
 from jaxswarm.learners.categorical import log_prob_and_entropy
 from jaxswarm.learners.footprint import Need, Sizes, num_bytes
-from jaxswarm.learners.learner import (
-    Learner,
-    LearnerState,
-    Stats,
-    episode_stats,
-    linear,
-    masked_mean,
-    stat,
-    streams,
-)
+from jaxswarm.learners.learner import Learner, LearnerState, linear
 from jaxswarm.learners.reward_scale import RewardScale
+from jaxswarm.learners.rollout import Rollout, forget
 from jaxswarm.learners.shards import PerWorld
+from jaxswarm.learners.stats import Stats, masked_mean, stat
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import option, optional
 
 # A rollout keeps its features, which saves encoding them twice, unless they are larger than
 # this. Then it keeps the compact observations.
-MAX_FEATURE_BYTES = 2**27
-CUT_SHARE = 1 / 8  # of the worlds, valued at a time where an episode or the rollout is cut
+MAX_FEATURE_BYTES = 2**30
 
 
 class PPOState(LearnerState):
@@ -41,27 +32,14 @@ class PPOState(LearnerState):
     reward_scale: RewardScale
 
 
-class Rollout(struct.PyTreeNode):
-    """Every field starts with [time, env]."""
+class Seen(struct.PyTreeNode):
+    """What the network read and gave in a step. Every field starts with [env]."""
 
     inputs: Any  # `Features`, or compact observations
     world: Array | None  # float32[feature]; the global state, for a central critic
     memory: Array  # float32[row, gru_width]; before the step
-    action_mask: Array  # bool[agent, action]
-    action: Array  # int32[agent]
-    agent_acted: Array  # bool[agent]
     logit: Array  # float32[agent, action]
     value: Array  # float32[stream]
-    final_value: Array  # float32[stream]; of the observation after a time-out or the last step
-    reward: Array  # float32[stream]
-    acted: Array  # bool[stream]
-    stream: Array  # int8[stream]
-    done: Array  # bool[]
-
-    @property
-    def valued(self) -> Array:
-        """bool[time, env, stream]: the steps that belong to a stream of values."""
-        return self.acted | (self.stream != BOOTSTRAPS)
 
 
 class Batch(struct.PyTreeNode):
@@ -78,7 +56,7 @@ class Batch(struct.PyTreeNode):
 
         def pick(array: Array) -> Array:
             matrix = array.reshape(num_steps * num_envs, math.prod(array.shape[2:]))
-            picked = jax.lax.optimization_barrier(matrix.at[places].get(mode="promise_in_bounds"))
+            picked = matrix.at[places].get(mode="promise_in_bounds")
             return picked.reshape(num_steps, len(rows), *array.shape[2:])
 
         return jax.tree.map(pick, self)
@@ -128,9 +106,6 @@ class PPO(Learner):
             Need("minibatch", "raise --num-minibatches, or lower --num-envs", minibatch),
         ]
 
-    def widened(self, factor: int) -> dict[str, Any]:
-        return super().widened(factor) | {"network": {"precision": "auto"}}
-
     @property
     def max_shards(self) -> int:
         """Each device takes an equal part of every minibatch."""
@@ -155,54 +130,14 @@ class PPO(Learner):
 
     def collect(self, key: Array, state: PPOState) -> tuple[PPOState, Rollout, Stats]:
         """Plays `rollout_steps` steps in every world."""
-        policy, env, simulator = state.policy, state.policy.env, self.simulator(state)
-        look = jax.jit(functools.partial(_look, policy))
-        # Valuing all worlds at a cut is slower, but reuses that trace: a gain in a short run.
-        share = CUT_SHARE if self.optimise_code else 1
 
-        def step(carry: tuple[Worlds, Array], inputs: tuple[Array, Array]) -> Any:
-            (worlds, memory), (key, is_last) = carry, inputs
-            action_key, step_key = jax.random.split(key)
-            features, world, (new_memory, logit, value) = look(memory, worlds)
-            action = sample(action_key, mask_scores(logit, worlds.action_mask))
-            next_worlds, stepped, ts = simulator.step(step_key, worlds, action)
-            acted, stream = streams(env, ts)
-
-            def value_after(rows: Array) -> Array:
-                *_, (_, _, value) = look(*take(rows, (new_memory, stepped)))
-                return value
-
-            # One place for both kinds of cut, so that the encoder is compiled once for them.
-            final_value = replace_where(
-                is_last | (acted & (stream == BOOTSTRAPS)).any(-1),
-                value_after,
-                jnp.zeros_like(value),
-                share,
-            )
+        def act(draws: Array, memory: Array, worlds: Worlds) -> tuple[Array, Array, Seen]:
+            features, world, (new_memory, logit, value) = _look(state.policy, memory, worlds)
             keeps_features = self._keeps_features(num_bytes(features) // self.own_envs)
-            rollout = Rollout(
-                inputs=features if keeps_features else worlds.obs,
-                world=world,
-                memory=memory,
-                action_mask=worlds.action_mask,
-                action=action,
-                agent_acted=ts.acted,
-                logit=logit,
-                value=value,
-                final_value=final_value,
-                reward=self.learning_reward(env, worlds.potential, ts),
-                acted=acted,
-                stream=stream,
-                done=ts.done,
-            )
-            return (next_worlds, _forget(ts.done, new_memory)), (rollout, ts.metrics)
+            seen = Seen(features if keeps_features else worlds.obs, world, memory, logit, value)
+            return new_memory, pick(draws[0], mask_scores(logit, worlds.action_mask)), seen
 
-        keys = jax.random.split(key, self.rollout_steps)
-        is_last = jnp.arange(self.rollout_steps) == self.rollout_steps - 1
-        (worlds, memory), (rollout, metrics) = jax.lax.scan(
-            step, (state.worlds, state.memory), (keys, is_last)
-        )
-        stats = episode_stats(env, rollout.done, metrics)
+        worlds, memory, rollout, stats = self.roll_out(key, state, state.memory, act)
         stats["learner/reward"] = stat(rollout.reward, rollout.valued)
         return state.replace(worlds=worlds, memory=memory), rollout, stats
 
@@ -214,8 +149,9 @@ class PPO(Learner):
             scale = state.reward_scale.update(rollout.reward, rollout.valued, gamma * goes_on)
             state = state.replace(reward_scale=scale)
             rollout = rollout.replace(reward=rollout.reward / scale.spread)
-        advantage = advantages(rollout, gamma, self.gae_lambda)
-        log_prob, _ = _log_prob_and_entropy(env, rollout.logit, rollout)
+        *_, (_, _, last_value) = _look(state.policy, state.memory, state.worlds)
+        advantage = advantages(rollout, last_value, gamma, self.gae_lambda)
+        log_prob, _ = _log_prob_and_entropy(env, rollout.seen.logit, rollout)
         return state, Batch(rollout, log_prob, advantage)
 
     def learn(self, key: Array, state: PPOState, batch: Batch) -> tuple[PPOState, Stats]:
@@ -256,7 +192,7 @@ class PPO(Learner):
         ratio = jnp.exp(log_ratio)
         gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
 
-        change = value - rollout.value
+        change = value - rollout.seen.value
         error = (jnp.clip(change, -clip, clip) if self.clip_value else change) - batch.advantage
         report = {
             "policy_loss": -masked_mean(gain, rollout.acted),
@@ -275,12 +211,16 @@ class PPO(Learner):
         return max(n for n in range(1, min(size, self.num_minibatches) + 1) if size % n == 0)
 
 
-def advantages(rollout: Rollout, gamma: Array, gae_lambda: float) -> Array:
-    """float32[time, env, stream]: generalised advantage estimates; 0 where there was no step."""
-    next_value = jnp.concatenate([rollout.value[1:], rollout.final_value[-1:]])
-    next_value = jnp.where(rollout.stream == BOOTSTRAPS, rollout.final_value, next_value)
-    next_value = jnp.where(rollout.stream == ENDS, 0, next_value)
-    errors = jnp.where(rollout.valued, rollout.reward + gamma * next_value - rollout.value, 0)
+def advantages(rollout: Rollout, last_value: Array, gamma: Array, gae_lambda: float) -> Array:
+    """float32[time, env, stream]: generalised advantage estimates; 0 where there was no step.
+
+    `last_value`, float32[env, stream], is that of the worlds as the rollout left them.
+    """
+    value = rollout.seen.value
+    next_value = jnp.where(
+        rollout.stream == ENDS, 0, jnp.concatenate([value[1:], last_value[None]])
+    )
+    errors = jnp.where(rollout.valued, rollout.reward + gamma * next_value - value, 0)
 
     def step(later: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         error, stream = inputs
@@ -296,19 +236,21 @@ def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:
     def forward(memory: Array, inputs: Any, world: Array | None) -> tuple[Array, Array, Array]:
         return policy.forward(memory, jax.vmap(policy.encode)(inputs), world)
 
+    seen = rollout.seen
     if not policy.config.gru_width:
-        shape = rollout.done.shape
-        inputs = (rollout.memory, rollout.inputs, rollout.world)
+        shape = rollout.restarts.shape
+        inputs = (seen.memory, seen.inputs, seen.world)
         flat = jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[2:]), inputs)
         return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), forward(*flat)[1:])
 
     def step(memory: Array, now: Rollout) -> tuple[Array, tuple[Array, Array]]:
-        memory, logit, value = forward(memory, now.inputs, now.world)
-        return _forget(now.done, memory), (logit, value)
+        memory, logit, value = forward(memory, now.seen.inputs, now.seen.world)
+        return forget(now.restarts, memory), (logit, value)
 
-    return jax.lax.scan(step, rollout.memory[0], rollout)[1]
+    return jax.lax.scan(step, seen.memory[0], rollout)[1]
 
 
+@jax.jit  # So that it is traced once for its two uses.
 def _look(
     policy: NetworkPolicy, memory: Array, worlds: Worlds
 ) -> tuple[Features, Array | None, tuple[Array, Array, Array]]:
@@ -316,10 +258,6 @@ def _look(
     features, central = jax.vmap(policy.encode)(worlds.obs), policy.config.central_critic
     world = jax.vmap(policy.env.global_state)(worlds.state) if central else None
     return features, world, policy.forward(memory, features, world)
-
-
-def _forget(done: Array, memory: Array) -> Array:
-    return select(done, jnp.zeros_like(memory), memory)
 
 
 def _log_prob_and_entropy(env: Env, logit: Array, rollout: Rollout) -> tuple[Array, Array]:

@@ -8,13 +8,11 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxswarm.cpu import once
-
 
 class Row(struct.PyTreeNode):
     """One step of one world. Its next observation is the next row's, so each is stored once.
 
-    After a time-out comes a row that only holds the final observation: no stream has a step
+    After a time-out comes a row of rest that holds the final observation: no stream has a step
     in it, so every stream bootstraps from it, just as a drone does from the turn of its fault.
     """
 
@@ -38,7 +36,7 @@ class Transition(struct.PyTreeNode):
 
 class Replay(struct.PyTreeNode):
     rows: Row  # [env, place, ...]
-    head: Array  # int32[env]; the place of the next row
+    head: Array  # int32[env]; the place of the next row, the same in every lane
     size: Array  # int32[env]
 
     @classmethod
@@ -51,21 +49,28 @@ class Replay(struct.PyTreeNode):
     def length(self) -> int:
         return self.rows.reward.shape[1]
 
-    def add(self, row: Row, lanes: Array | None = None) -> "Replay":
-        """Appends a row to each of `lanes`, by default all. Those past the last are left out."""
-        every = np.arange(len(self.head))
-        at = (every, self.head) if lanes is None else (lanes, self.head.at[lanes].get(mode="clip"))
-        rows = jax.tree.map(lambda old, new: old.at[at].set(new, mode="drop"), self.rows, row)
-        added = 1 if lanes is None else jnp.zeros_like(self.head).at[lanes].set(1, mode="drop")
-        head = (self.head + added) % self.length
-        return Replay(rows, head, jnp.minimum(self.size + added, self.length))
+    def add(self, rows: Row) -> "Replay":
+        """Appends `rows`, [time, env, ...], in place: one scatter for each array."""
+        count = len(rows.reward)
+        times = np.arange(count)[-self.length :]  # Older rows would be overwritten at once.
+        places = (self.head[0] + times) % self.length
 
-    def sample(self, key: Array, batch_size: int, n_step: int, gamma: Array) -> Transition:
-        """Uniform over the rows that have a successor."""
-        draws = jax.random.bits(key, (2, batch_size), jnp.uint32)
-        lane = once(draws[0] % len(self.head)).astype(jnp.int32)
-        age = 1 + (draws[1] >> 1).astype(jnp.int32) % jnp.maximum(self.size[lane] - 1, 1)
-        return jax.vmap(lambda lane, age: self.window(lane, age, n_step, gamma))(lane, age)
+        def put(old: Array, new: Array) -> Array:
+            new = new[times[0] :].swapaxes(0, 1)
+            return old.at[:, places].set(new, mode="promise_in_bounds", unique_indices=True)
+
+        head, size = (self.head + count) % self.length, jnp.minimum(self.size + count, self.length)
+        return Replay(jax.tree.map(put, self.rows, rows), head, size)
+
+    def draw(self, key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """Lanes and ages, int32[shape] each: uniform over the rows that have a successor."""
+        draws = (jax.random.bits(key, (2, *shape), jnp.uint32) >> 1).astype(jnp.int32)
+        lane = draws[0] % len(self.head)
+        return lane, 1 + draws[1] % jnp.maximum(self.size[lane] - 1, 1)
+
+    def windows(self, lanes: Array, ages: Array, n_step: int, gamma: Array) -> Transition:
+        """A batch of transitions; see `window`."""
+        return jax.vmap(lambda lane, age: self.window(lane, age, n_step, gamma))(lanes, ages)
 
     def window(self, lane: Array, age: Array, n_step: int, gamma: Array) -> Transition:
         """The transition from the row that `age` newer rows follow.

@@ -6,8 +6,8 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.learners import shards
-from jaxswarm.learners.learner import stat
 from jaxswarm.learners.shards import PerWorld
+from jaxswarm.learners.stats import stat
 
 
 class RewardScale(struct.PyTreeNode):

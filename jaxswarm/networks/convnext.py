@@ -4,6 +4,7 @@ Scales and biases stay float32: their gradients are sums over whole maps, too lo
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -152,13 +153,22 @@ def _conv(
     **options: Any,
 ) -> Array:
     options |= initialisers(config, kernel**2 * x.shape[-1] // groups)
-    if jax.default_backend() == "cpu" and kernel <= MAX_SLICED_KERNEL:
-        options["conv_general_dilated"] = sliced_conv
+    if kernel <= MAX_SLICED_KERNEL:
+        options["conv_general_dilated"] = _small_conv
     options["promote_dtype"] = lambda x, w, bias, dtype: (x.astype(dtype), w.astype(dtype), bias)
     layer = nn.Conv(
         width, (kernel, kernel), stride, feature_group_count=groups, dtype=config.dtype, **options
     )
     return layer(x).astype(config.dtype)
+
+
+def _small_conv(x: Array, kernel: Array, *arguments: Any, **options: Any) -> Array:
+    def by(convolve: Callable[..., Array]) -> Callable[[Array, Array], Array]:
+        return lambda x, kernel: convolve(x, kernel, *arguments, **options).astype(x.dtype)
+
+    return jax.lax.platform_dependent(
+        x, kernel, cpu=by(sliced_conv), default=by(jax.lax.conv_general_dilated)
+    )
 
 
 def sliced_conv(

@@ -7,8 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
 
+from jaxswarm import cpu
 from jaxswarm.networks.config import NetworkConfig
 
 
@@ -26,7 +26,7 @@ def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Arr
 
 
 class Dense(nn.Module):
-    """The parameters of Flax's own, with gradients that a CPU computes faster."""
+    """The parameters of Flax's own, in the config's precision."""
 
     config: NetworkConfig
     width: int
@@ -37,32 +37,9 @@ class Dense(nn.Module):
         draw = initialisers(self.config, x.shape[1], self.gain)
         kernel = self.param("kernel", draw["kernel_init"], (x.shape[1], self.width), jnp.float32)
         bias = self.param("bias", draw["bias_init"], (self.width,), jnp.float32)
-        return _affine(*(array.astype(self.config.dtype) for array in (x, kernel, bias)))
-
-
-@jax.custom_jvp
-def _affine(x: Array, kernel: Array, bias: Array) -> Array:
-    # An accelerator would otherwise round float32 operands to about three digits.
-    exact = jax.default_backend() != "cpu" and x.dtype == jnp.float32
-    return jnp.matmul(x, kernel, precision="highest" if exact else None) + bias[None]
-
-
-def _affine_jvp(inputs: tuple[Array, ...], changes: tuple[Any, ...]) -> tuple[Array, Array]:
-    """The usual rule, written for the sake of its transpose."""
-    (x, kernel, bias), (x_change, kernel_change, bias_change), terms = inputs, changes, []
-    if not isinstance(kernel_change, SymbolicZero):
-        if kernel.shape[0] > kernel.shape[1]:  # So that the narrower operand is transposed.
-            kernel_change = jax.lax.optimization_barrier(kernel_change.T).T
-        terms.append(x @ kernel_change)
-    if not isinstance(bias_change, SymbolicZero):  # A product, since a sum of rows is slow.
-        ones = jax.lax.optimization_barrier(jnp.ones((len(x), 1), x.dtype))
-        terms.append(ones @ bias_change[None])
-    if not isinstance(x_change, SymbolicZero):
-        terms.append(x_change @ kernel)
-    return _affine(x, kernel, bias), sum(terms[1:], terms[0])
-
-
-_affine.defjvp(_affine_jvp, symbolic_zeros=True)
+        dtype = self.config.dtype
+        # The bias stays float32: its gradient is a sum over all rows, too long for bfloat16.
+        return (x.astype(dtype) @ kernel.astype(dtype) + cpu.repeat_row(bias, len(x))).astype(dtype)
 
 
 def activate(config: NetworkConfig, x: Array) -> Array:

@@ -40,8 +40,12 @@ class Network(nn.Module):
             hidden = ConvNeXtBody(config)(features, training)
         hidden = stack(config, hidden, config.shared_widths)
         if config.gru_width:
-            cell = nn.GRUCell(config.gru_width, recurrent_kernel_init=nn.linear.default_kernel_init)
-            memory, _ = cell(memory, hidden)
+            cell = nn.GRUCell(
+                config.gru_width,
+                recurrent_kernel_init=nn.linear.default_kernel_init,
+                dtype=config.dtype,
+            )
+            memory = cell(memory, hidden)[0].astype(jnp.float32)
             hidden = jnp.concatenate([hidden, memory], -1)
         scores = self._scores(hidden, embeddings, features).astype(jnp.float32)
 

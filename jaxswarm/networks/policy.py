@@ -63,9 +63,12 @@ class NetworkPolicy(Policy):
         """See `Network`. Stochastic depth is on only with a `dropout_key`."""
         keys = None if dropout_key is None else {"dropout": dropout_key}
         variables = {"params": self.params}
-        outputs: Any = self._network.apply(
-            variables, memory, features, world, bool(keys), rngs=keys
-        )
+        # An accelerator would round float32 operands to about three digits. Every product that
+        # is traced here keeps this precision in its gradient too.
+        with jax.default_matmul_precision("highest"):
+            outputs: Any = self._network.apply(
+                variables, memory, features, world, bool(keys), rngs=keys
+            )
         return outputs
 
     def evaluate(self, obs: Any, dropout_key: Array | None = None) -> tuple[Array, Array]:

@@ -6,7 +6,6 @@ from jax import Array
 
 from jaxswarm.envs.contract import GOES_ON, LUCK, Env, Node, TimeStep
 from jaxswarm.learners.dqn import DQN
-from jaxswarm.learners.learner import streams
 from jaxswarm.networks.policy import NetworkPolicy
 
 
@@ -36,7 +35,7 @@ class LearnedGuide(Guide):
         scores, value = self.policy.evaluate(ts.obs)
         best = self.policy.best(scores, ts.action_mask)
         return scores, self.learner.q_value(env, (scores, value), best).sum(
-            where=streams(env, ts)[1] == GOES_ON
+            where=ts.stream[: env.num_streams] == GOES_ON
         )
 
     def reward(self, env: Env, before: TimeStep, ts: TimeStep) -> Array:

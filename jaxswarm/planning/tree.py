@@ -12,9 +12,8 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs.keys import GOLDEN, scramble
-
 EMPTY = 0
+GOLDEN = np.uint32(0x9E3779B9)  # Its multiples spread evenly over the 32-bit words.
 
 
 class Tree(struct.PyTreeNode):
@@ -66,5 +65,12 @@ def fingerprint(state: Any, depth: Array | int) -> Array:
             leaf = leaf.astype(jnp.float32).view(jnp.uint32)
         words = leaf.astype(jnp.uint32).ravel()
         salts = np.arange(offset, offset + len(words), dtype=np.uint32) * GOLDEN
-        total, offset = total + scramble(words + salts).sum(), offset + len(words)
-    return jnp.maximum(scramble(total), 1)
+        total, offset = total + _scramble(words + salts).sum(), offset + len(words)
+    return jnp.maximum(_scramble(total), 1)
+
+
+def _scramble(word: Array) -> Array:
+    """uint32 to uint32, each bit of which depends on all: MurmurHash3's finaliser."""
+    word = (word ^ word >> 16) * np.uint32(0x85EBCA6B)
+    word = (word ^ word >> 13) * np.uint32(0xC2B2AE35)
+    return word ^ word >> 16

@@ -155,7 +155,7 @@ def _map_statistics(env: Env, key: Array, episodes: Array) -> dict[str, Array]:
         drawn = start_episode(env, RandomPolicy(), key, episode)[0].state.scenario
         size = drawn.free.shape[-1]
         spawn = bitplanes.box(size, drawn.spawn)
-        reached, _ = bitplanes.flood(spawn, drawn.free, jnp.zeros_like(spawn))
+        reached = bitplanes.flood(spawn, drawn.free)
         return {
             "free": drawn.num_free / size**2,
             "reachable": bitplanes.count(reached) / drawn.num_free,

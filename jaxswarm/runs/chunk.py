@@ -19,7 +19,8 @@ from jax.sharding import PartitionSpec as Spec
 from jaxswarm import cpu
 from jaxswarm.envs.contract import Env
 from jaxswarm.learners import shards
-from jaxswarm.learners.learner import Learner, Stats
+from jaxswarm.learners.learner import Learner
+from jaxswarm.learners.stats import Stats
 from jaxswarm.runs import devices
 
 
@@ -67,18 +68,16 @@ def place(states: Any, like: Any) -> Any:
     return jax.tree.map(put, states, like)
 
 
-def programs(learner: Learner) -> tuple[Any, Any]:
-    """The jitted functions behind `init_seeds` and `advance`."""
+def programs(learner: Learner, mesh: Mesh | None = None) -> tuple[Any, Any]:
+    """The jitted functions behind `init_seeds` and `advance`, by default for the run's devices."""
     kind: Any = learner.state_class
-    mesh, tile = devices.mesh(learner), learner.network.body.startswith("convnext")
-    return _programs(kind, mesh, devices.on_accelerator(), learner.optimise_code, tile)
+    tile = learner.network.body.startswith("convnext")
+    return _programs(kind, mesh or devices.mesh(learner), learner.optimise_code, tile)
 
 
 @functools.cache
-def _programs(
-    state_class: type, mesh: Mesh, accelerator: bool, optimise: bool, tile: bool
-) -> tuple[Any, Any]:
-    each_run = functools.partial(_each_run, side_by_side=accelerator)
+def _programs(state_class: type, mesh: Mesh, optimise: bool, tile: bool) -> tuple[Any, Any]:
+    on_cpu = mesh.devices.flat[0].platform == "cpu"
     whole, split = Spec(), shards.layout(state_class, Spec(None, shards.AXIS), Spec())
 
     def program(
@@ -89,22 +88,20 @@ def _programs(
             function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False
         )
         places = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (inputs, outputs))
-        options = cpu.training_options(len(mesh.local_devices), optimised, tile)
+        options = cpu.training_options(len(mesh.local_devices), optimised, tile) if on_cpu else {}
         return jax.jit(
             sharded,
             in_shardings=places[0],
             out_shardings=places[1],
             donate_argnums=donated,
-            compiler_options={} if accelerator else options,
+            compiler_options=options,
         )
 
     def init(learner: Learner, env: Env, seeds: Array) -> Any:
-        # Here a run's state is only its seed, and the learner's state is the output.
-        return each_run(lambda learner, seed: (seed, learner.init(seed, env)), learner, seeds)[1]
+        return _each_run(lambda learner, seed: learner.init(seed, env), learner, seeds)
 
     def update(learner: Learner, states: Any, num_updates: Array) -> Any:
-        states, report = each_run(functools.partial(_updates, num_updates), learner, states)
-        return states, *report
+        return _each_run(functools.partial(_updates, num_updates), learner, states)
 
     return (
         program(init, (whole, whole, whole), split, optimised=False),  # It runs only once.
@@ -112,7 +109,7 @@ def _programs(
     )
 
 
-def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, tuple[Stats, Array]]:
+def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, Stats, Array]:
     update = jax.jit(learner.update)  # So that it is traced once for both uses below.
 
     def step(_: Array, carry: tuple[Any, Stats]) -> tuple[Any, Stats]:
@@ -120,34 +117,21 @@ def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, tuple[Sta
         return state, jax.tree.map(jnp.add, carry[1], stats)
 
     zeros = jax.tree.map(jnp.zeros_like, update.eval_shape(state)[1])
-    state, stats = jax.lax.fori_loop(0, count, step, (state, zeros))
+    with jax.named_scope("updates"):
+        state, stats = jax.lax.fori_loop(0, count, step, (state, zeros))
     stats = shards.total(stats)
     leaves = jax.tree.leaves((state.policy.params, state.optimiser, stats))
-    return state, (stats, jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in leaves])).all())
+    return state, stats, jnp.isfinite(jnp.concatenate([leaf.ravel() for leaf in leaves])).all()
 
 
-def _each_run(
-    function: Callable[[Learner, Any], Any], learner: Learner, states: Any, side_by_side: bool
-) -> tuple[Any, Any]:
-    """Maps `function(learner, state) -> (state, output)` over runs.
-
-    Side by side on an accelerator; in turn on a CPU, where batched products are slower.
-    """
+def _each_run(function: Callable[[Learner, Any], Any], learner: Learner, states: Any) -> Any:
+    """Maps `function(learner, state)` over runs, side by side."""
     count = len(jax.tree.leaves(states)[0])
     learners = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, count), learner)
-    if count == 1:
-        result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), (learners, states)))
-        return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), result)
-    if side_by_side:
+    if count > 1:
         return jax.vmap(function)(learners, states)
-
-    def turn(states: Any, run: Array) -> tuple[Any, Any]:
-        """In place: `lax.map` would fill a second copy of all runs' replays in every chunk."""
-        state, output = function(*jax.tree.map(lambda x: x[run], (learners, states)))
-        put = functools.partial(jax.lax.dynamic_update_index_in_dim, index=run, axis=0)
-        return jax.tree.map(put, states, state), output
-
-    return jax.lax.scan(turn, states, jnp.arange(count, dtype=jnp.uint32))
+    result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), (learners, states)))
+    return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), result)
 
 
 def _on_host(env: Env) -> Env:

@@ -1,10 +1,10 @@
 """Everything that decides a run, resolved and checked."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxswarm import checks
+from jaxswarm import checks, cpu
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import make
 from jaxswarm.evaluation.episodes import MAX_EPISODES
@@ -16,6 +16,8 @@ from jaxswarm.runs import devices
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "dqn": DQN}
 MAX_SEED = 2**31 - 1
+ACCELERATOR = "accelerator"  # the recipe with thousands of worlds and few updates
+SIZES = ("total_steps", "num_envs", "batch_size", "replay_size")
 
 
 class RunOptions(Options):
@@ -35,32 +37,23 @@ class RunConfig:
     env: Env
     learner: Learner
     run: RunOptions
+    recipe: str | None = None  # that the options began as; a run does not save it
 
     @classmethod
     def resolve(
-        cls,
-        learner: str,
-        env: Env,
-        recipe: str,
-        options: Mapping[str, Any],
-        num_variants: int = 1,
-        max_envs: int = devices.ACCELERATOR_ENVS,
+        cls, learner: str, env: Env, recipe: str | None, options: Mapping[str, Any]
     ) -> "RunConfig":
-        """The task's recipe under `options`, which may be the learner's and the run's.
+        """A recipe of the task under `options`, which may be the learner's and the run's.
 
-        `num_variants` such runs are to share the devices. See `devices.fitted` for `max_envs`.
+        Without a name, the recipe is that of `default_recipe`.
         """
+        recipe = recipe or default_recipe(learner, env, [options])
         kind = learner_class(learner)
         own = [field.name for field in dataclasses.fields(RunOptions)]
         checks.known_keys("option", options, own + [f.name for f in dataclasses.fields(kind)])
         run = RunOptions().override({key: options[key] for key in options if key in own})
         rest = {key: options[key] for key in options if key not in own}
-        chosen = kind.recipe(env, recipe)
-        if recipe != "default":  # The others, such as a published one, are meant as they stand.
-            return cls(env, chosen.override(rest).checked(env), run)
-        return cls(
-            env, devices.fitted(chosen, rest, env, run.num_seeds * num_variants, max_envs), run
-        )
+        return cls(env, kind.for_task(env, rest, recipe), run, recipe)
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> "RunConfig":
@@ -88,6 +81,27 @@ class RunConfig:
     @property
     def seeds(self) -> range:
         return range(self.run.seed, self.run.seed + self.run.num_seeds)
+
+
+def default_recipe(learner: str, env: Env, variants: Sequence[Mapping[str, Any]]) -> str:
+    """The recipe for runs that train together, each with its own options.
+
+    An accelerator gets the task's recipe for one, unless that does not fit, or the options cut
+    one of its sizes to less than half: its few updates would then be too few to learn from.
+    """
+    if not cpu.on_accelerator() or ACCELERATOR not in env.recipes(learner):
+        return "default"
+    tuned = learner_class(learner).recipe(env, ACCELERATOR)
+    for options in variants:
+        try:
+            config = RunConfig.resolve(learner, env, ACCELERATOR, options)
+        except checks.InputError:  # Options that suit neither recipe are refused with the other.
+            return "default"
+        sizes = [(getattr(config.learner, name, 0), getattr(tuned, name, 0)) for name in SIZES]
+        cut = any(2 * size < usual for size, usual in sizes)
+        if cut or not devices.has_room(config.learner, env, len(variants) * config.run.num_seeds):
+            return "default"
+    return ACCELERATOR
 
 
 def _own_class(env: Env) -> str | None:

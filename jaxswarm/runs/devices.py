@@ -1,28 +1,23 @@
-"""Fitting a run to the devices at hand: how many it uses, how wide it is, and its memory."""
+"""The devices at hand: their names, how many a run uses, and whether it fits their memory."""
 
+import collections
 import contextlib
-from collections.abc import Mapping
+import shutil
+import subprocess
 from pathlib import Path
-from typing import Any
 
 import jax
 import psutil
 from jax.sharding import Mesh
 
 from jaxswarm.checks import InputError
+from jaxswarm.cpu import on_accelerator
 from jaxswarm.envs.contract import Env
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.learner import Learner
 
-ACCELERATOR_ENVS = 4096
-# What a user's own value of these is measured against, so the recipe must keep its size.
-SIZE_OPTIONS = {"num_envs", "batch_size", "replay_size", "learning_starts", "schedule_steps"}
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def on_accelerator() -> bool:
-    return jax.default_backend() != "cpu"
 
 
 def mesh(learner: Learner) -> Mesh:
@@ -37,27 +32,30 @@ def mesh(learner: Learner) -> Mesh:
     return used
 
 
-def fitted(
-    recipe: Learner, options: Mapping[str, Any], env: Env, num_runs: int, max_envs: int
-) -> Learner:
-    """`recipe` under `options`, widened to at most `max_envs` worlds on an accelerator.
+def describe(learner: Learner) -> str:
+    """The devices of a run, and a GPU that it leaves unused."""
+    kinds = collections.Counter(device.device_kind for device in mesh(learner).devices.flat)
+    text = ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
+    if on_accelerator() or not _has_nvidia_gpu():
+        return text
+    advice = "run make train, or install the cuda12 or cuda13 extra"
+    if platforms := jax.config.values["jax_platforms"]:
+        advice = f"JAX_PLATFORMS is {platforms}"
+    return f"{text} (an NVIDIA GPU is present and unused: {advice})"
 
-    The number of updates stays the recipe's, so a budget of steps that a user sets limits the
-    widening, and so does the memory.
-    """
-    plain = recipe.override(options).checked(env)
-    if not on_accelerator() or SIZE_OPTIONS & options.keys():
-        return plain
-    factor = max_envs // recipe.num_envs
-    if "total_steps" in options:
-        factor = min(factor, plain.total_steps // recipe.total_steps)
-    sizes = Sizes.of(env, plain.network)
-    for power in reversed(range(1, factor.bit_length())):
-        with contextlib.suppress(InputError):  # As when a large team's replay has too few rows.
-            wide = recipe.override(recipe.widened(2**power)).override(options).checked(env)
-            if sum(_shares(wide, sizes, num_runs).values()) <= memory_limit() / 2:
-                return wide
-    return plain
+
+def _has_nvidia_gpu() -> bool:
+    if not (program := shutil.which("nvidia-smi")):
+        return False
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return b"GPU" in subprocess.check_output([program, "-L"], timeout=10)
+    return False
+
+
+def has_room(learner: Learner, env: Env, num_runs: int) -> bool:
+    """Whether the runs fit even if they take twice their estimate."""
+    needs = _shares(learner, Sizes.of(env, learner.network), num_runs)
+    return 2 * sum(needs.values()) <= memory_limit()
 
 
 def memory_limit() -> int:
@@ -89,8 +87,6 @@ def _shares(learner: Learner, sizes: Sizes, num_runs: int) -> dict[Need, float]:
     sharing = 1 if on_accelerator() else len(devices.local_devices)  # CPU devices, one memory
     result = {}
     for need in learner.needs(sizes):
-        copies = num_runs
-        if num_runs > 1 and not on_accelerator():  # In turn, working on a copy of each.
-            copies = num_runs + 1 if need.kept else 1
+        copies = num_runs if need.kept or on_accelerator() else 1  # A CPU takes runs in turn.
         result[need] = need.size * copies * sharing / (1 if need.copied else devices.size)
     return result

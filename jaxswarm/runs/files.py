@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxswarm.checks import InputError
 
-FORMAT_VERSION = 1  # of run folders, checkpoints and policies
+FORMAT_VERSION = 2  # of run folders, checkpoints and policies; all earlier ones are read too
 HEADER = "header"
 
 Tree = TypeVar("Tree")
@@ -71,9 +71,9 @@ def unstamped(path: Path, text: str | bytes) -> dict[str, Any]:
 
 def current(path: Path, document: dict[str, Any]) -> dict[str, Any]:
     """`document` without its format version, which must be one that this release reads."""
-    if (version := document.pop("format_version")) != FORMAT_VERSION:
+    if (version := document.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} has format version {version}; this release reads {FORMAT_VERSION}. "
+            f"{path} has format version {version}; this release reads 1 to {FORMAT_VERSION}. "
             "Upgrade jaxswarm."
         )
     return document

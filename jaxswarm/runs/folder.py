@@ -14,7 +14,7 @@ import jax
 
 from jaxswarm.checks import InputError
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import files, hosts
+from jaxswarm.runs import files, hosts, migrations
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.policies import POLICY_FILE, final_policies, save_policy
 
@@ -80,7 +80,9 @@ class RunFolder:
     def load_checkpoint(self, like: Any) -> Any:
         """The learner's states, [seed, ...], on the host."""
         problem = f"{self.checkpoint} does not fit {CONFIG_FILE}"
-        return files.fill(like, files.load_arrays(self.checkpoint)[1], problem)
+        with files.reading(self.checkpoint):
+            arrays = migrations.checkpoint(files.load_arrays(self.checkpoint)[1])
+        return files.fill(like, arrays, problem)
 
     def save_policy(self, seed: int, steps: int, policy: NetworkPolicy, final: bool) -> None:
         """The final policy, or one from along the way, which goes with the checkpoints."""

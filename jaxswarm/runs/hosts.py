@@ -42,7 +42,10 @@ def join_slurm() -> None:
     """Joins the job of the tasks that `srun` started."""
     if missing := [name for name in (*SLURM_VARIABLES, "SLURM_LOCALID") if name not in os.environ]:
         raise InputError(f"--slurm needs a task started by srun, but {missing[0]} is not set")
-    _initialise(cluster_detection_method="slurm")
+    # JAX takes the GPU numbered SLURM_LOCALID, but a task that was given its own sees it as 0.
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    own_gpu = bool(visible) and "," not in visible
+    _initialise(cluster_detection_method="slurm", local_device_ids=[0] if own_gpu else None)
 
 
 def _initialise(**settings: Any) -> None:

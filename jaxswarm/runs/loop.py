@@ -15,11 +15,12 @@ from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.report import Report
-from jaxswarm.learners.learner import Stats
+from jaxswarm.learners.stats import Stats
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import chunk, devices, files, hosts, logs, scores, signals
+from jaxswarm.runs import devices, files, hosts, logs, scores, signals
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RESULTS_FILE, RunFolder
+from jaxswarm.runs.groups import Groups, joined
 from jaxswarm.runs.progress import ProgressBar
 from jaxswarm.runs.records import Recorder, mean, rows
 
@@ -39,7 +40,7 @@ class Run:
 def train(
     env: Env,
     learner: str = "ppo",
-    recipe: str = "default",
+    recipe: str | None = None,
     out: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Run:
@@ -107,19 +108,21 @@ class _Training:
         )
         seeds = np.tile(np.array(self.config.seeds, np.uint32), len(folders))
         inputs = self.learner, self.config.env, seeds
-        self.states = chunk.start(*inputs, logs.preload) if seconds is None else self._load(*inputs)
-        self.updates = int(np.asarray(self.states.num_updates)[0])
+        if seconds is None:
+            self.groups = Groups.start(*inputs, logs.preload)
+        else:
+            devices.check_memory(self.config.learner, self.config.env, len(seeds))
+            self.groups = Groups.load(*inputs, self._read)
+        self.updates = int(self.groups.on_host(lambda states: states.num_updates)[0])
         self.saved_at, self.saved_steps = time.monotonic(), self.steps
         self.unlogged: list[Stats] = []
         self.failures: dict[int, FloatingPointError] = {}  # by the folder's place
         self.recorders: dict[int, Recorder] = {}  # of those still sound, on the leading host
 
-    def _load(self, *inputs: Any) -> Any:
-        devices.check_memory(self.config.learner, self.config.env, len(inputs[-1]))
-        like, count = chunk.shapes(*inputs), self.config.run.num_seeds
+    def _read(self, like: Any) -> Any:
+        count = self.config.run.num_seeds
         one = jax.tree.map(lambda x: jax.ShapeDtypeStruct((count, *x.shape[1:]), x.dtype), like)
-        saved = [folder.load_checkpoint(one) for folder in self.folders]
-        return chunk.place(jax.tree.map(lambda *parts: np.concatenate(parts), *saved), like)
+        return joined([folder.load_checkpoint(one) for folder in self.folders])
 
     @property
     def steps(self) -> int:
@@ -164,10 +167,10 @@ class _Training:
     def _advance(self, planned: int, goal: int) -> int:
         """Runs the `planned` updates, but not past `goal`. Returns the next plan."""
         began, count = time.monotonic(), min(planned, goal - self.updates)
-        self.states, stats, finite = chunk.advance(self.learner, self.states, np.int32(count))
+        stats, finite = self.groups.advance(count)
         self.updates += count
-        self.unlogged.append(jax.device_get(stats))
-        for index in np.flatnonzero(~np.asarray(finite)).tolist():
+        self.unlogged.append(stats)
+        for index in np.flatnonzero(~finite).tolist():
             place, seed = divmod(index, self.config.run.num_seeds)
             self.recorders.pop(place, None)
             self.failures.setdefault(place, self._failure(self.config.seeds[seed]))
@@ -189,13 +192,14 @@ class _Training:
         return {name: mean(*np.nansum(totals, 0)) for name, totals in sums.items()}
 
     def _save_checkpoints(self) -> None:
-        states, seconds = hosts.gather(self.states), self.seconds
+        states, seconds = self.groups.on_host(), self.seconds
         for place in self.recorders:
             self.folders[place].save_checkpoint(self._own(place, states), seconds)
         self.saved_at, self.saved_steps = time.monotonic(), self.steps
 
     def _policies(self, place: int) -> list[NetworkPolicy]:
-        config, params = self.folders[place].config, jax.device_get(self.states.policy.params)
+        config = self.folders[place].config
+        params = self.groups.on_host(lambda states: states.policy.params)
         params = jax.tree.map(np.copy, self._own(place, params))  # The next chunk reuses these.
         return [
             NetworkPolicy(config.env, jax.device_put(rows(params, index)), config.learner.network)

@@ -13,14 +13,13 @@ from jax.sharding import PartitionSpec as Spec
 from jax.tree_util import Partial
 
 from jaxswarm import checks, cpu
-from jaxswarm.envs import keys
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import num_bytes
-from jaxswarm.runs.devices import on_accelerator
 
 Tree = TypeVar("Tree")
 
 BLOCK_BYTES = 5 * 2**20  # With what a step computes from them, about what a core's caches hold.
+STRIDE = 32  # Steps that an accelerator takes before it asks the host whether to go on.
 
 
 def play(step: Callable[[Array, Tree], Tree], key: Array, carry: Tree, num_steps: int) -> Tree:
@@ -61,28 +60,41 @@ def program(carry: Any) -> tuple[Any, NamedSharding]:
 
 @functools.cache
 def _program(mesh: Mesh) -> tuple[Any, NamedSharding]:
-    whole, split = Spec(), Spec(shards.AXIS)
+    whole, split, on_cpu = Spec(), Spec(shards.AXIS), mesh.devices.flat[0].platform == "cpu"
     sharded = jax.shard_map(
-        _play, mesh=mesh, in_specs=(whole, whole, split, whole), out_specs=split, check_vma=False
+        _in_blocks if on_cpu else _in_strides,
+        mesh=mesh,
+        in_specs=(whole, whole, split, whole),
+        out_specs=split,
+        check_vma=False,
     )
-    options = {} if on_accelerator() else cpu.stepping_options(mesh.size)
+    options = cpu.stepping_options(mesh.size) if on_cpu else {}
     return jax.jit(sharded, donate_argnums=2, compiler_options=options), NamedSharding(mesh, split)
 
 
-def _play(step: Partial, key: Array, carry: Any, num_steps: Array) -> Any:
-    def steps(key: Array, block: Any) -> Any:
-        return jax.lax.fori_loop(
-            0, num_steps, lambda time, block: step(jax.random.fold_in(key, time), block), block
-        )
+def _steps(step: Partial, key: Array, carry: Any, first: Array | int, count: Array | int) -> Any:
+    return jax.lax.fori_loop(
+        0, count, lambda time, carry: step(jax.random.fold_in(key, first + time), carry), carry
+    )
 
-    key, num_envs = shards.own(keys.converted(key)), len(jax.tree.leaves(carry)[0])
-    size = num_envs if on_accelerator() else _block_size(num_envs, num_bytes(carry))
+
+def _in_strides(step: Partial, key: Array, carry: Any, num_steps: Array) -> Any:
+    key, (strides, rest) = shards.own(key), jnp.divmod(num_steps, STRIDE)
+    carry = jax.lax.fori_loop(
+        0, strides, lambda index, carry: _steps(step, key, carry, index * STRIDE, STRIDE), carry
+    )
+    return _steps(step, key, carry, num_steps - rest, rest)
+
+
+def _in_blocks(step: Partial, key: Array, carry: Any, num_steps: Array) -> Any:
+    key, num_envs = shards.own(key), len(jax.tree.leaves(carry)[0])
+    size = _block_size(num_envs, num_bytes(carry))
     if size == num_envs:
-        return steps(key, carry)
+        return _steps(step, key, carry, 0, num_steps)
 
     def next_block(index: Array, carry: Any) -> Any:
         block = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, index * size, size), carry)
-        block = steps(jax.random.fold_in(key, index), block)
+        block = _steps(step, jax.random.fold_in(key, index), block, 0, num_steps)
         put = functools.partial(
             jax.lax.dynamic_update_slice_in_dim, start_index=index * size, axis=0
         )

@@ -18,7 +18,7 @@ from jaxswarm.evaluation.episodes import periodic_key
 from jaxswarm.evaluation.report import Report
 from jaxswarm.options import flatten, merged, nest
 from jaxswarm.runs import devices, files, hosts, loop, scores
-from jaxswarm.runs.config import RunConfig, RunOptions
+from jaxswarm.runs.config import RunConfig, RunOptions, default_recipe
 from jaxswarm.runs.folder import SWEEP_FILE, RunFolder, claim
 
 MAX_RUNS = 256  # combinations × seeds; each keeps up to two files open
@@ -44,7 +44,7 @@ class Plan:
         cls,
         learner: str,
         env: Env,
-        recipe: str,
+        recipe: str | None,
         options: Mapping[str, Any],
         over: Mapping[str, Any],
         rank_by: str | None = None,
@@ -64,21 +64,16 @@ class Plan:
         count = math.prod(map(len, axes.values()))
         checks.integer("combinations × num_seeds", count * run.num_seeds, 1, MAX_RUNS)
 
-        def combinations(max_envs: int) -> dict[str, RunConfig]:
-            configs = {}
-            for values in itertools.product(*axes.values()):
-                chosen = merged(options, nest(zip(axes, values, strict=True)))
-                config = RunConfig.resolve(learner, env, recipe, chosen, count, max_envs)
-                clean = dict(flatten(dataclasses.asdict(config.learner)))
-                label = " ".join(f"{name}={clean.get(name)}" for name in axes)
-                if label in configs:
-                    raise InputError(f"the sweep has {label} twice")
-                configs[label] = config
-            return configs
-
-        configs = combinations(devices.ACCELERATOR_ENVS)
-        if devices.on_accelerator():  # All are widened alike, or their budgets would differ.
-            configs = combinations(min(config.learner.num_envs for config in configs.values()))
+        choices = (nest(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+        variants, configs = [merged(options, chosen) for chosen in choices], {}
+        recipe = recipe or default_recipe(learner, env, variants)  # One for all, to compare them.
+        for variant in variants:
+            config = RunConfig.resolve(learner, env, recipe, variant)
+            clean = dict(flatten(dataclasses.asdict(config.learner)))
+            label = " ".join(f"{name}={clean.get(name)}" for name in axes)
+            if label in configs:
+                raise InputError(f"the sweep has {label} twice")
+            configs[label] = config
         metric = checks.choice("metric", rank_by or next(iter(env.metrics)), env.metrics)
         return cls(configs, metric)
 
@@ -127,7 +122,7 @@ def sweep(
     env: Env,
     over: Mapping[str, Any],
     learner: str = "ppo",
-    recipe: str = "default",
+    recipe: str | None = None,
     out: str | os.PathLike[str] | None = None,
     rank_by: str | None = None,
     **options: Any,

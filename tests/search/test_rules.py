@@ -130,7 +130,7 @@ def test_pairs_are_drawn_anew_for_each_episode():
 @jax.jit
 def plane_operations(cells, cell):
     plane, source = bitplanes.pack(cells), bitplanes.box(len(cells), cell)
-    reached, _ = bitplanes.flood(source, plane | source, jnp.zeros_like(plane))
+    reached = bitplanes.flood(source, plane | source)
     window = crops.window(plane, cell, 4, jnp.array([1, -1])).reshape(9, 9)
     return bitplanes.unpack(reached), window, bitplanes.unpack(bitplanes.box(len(cells), cell, 3))
 

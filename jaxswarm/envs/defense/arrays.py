@@ -4,24 +4,15 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 TINY = 1e-6  # Keeps divisions and logarithms finite.
 
-# Fitted to their functions on [-1, 1], in odd powers. All but the rough one are right to 1e-7.
-SINE = (1.57079629, -0.64596336, 0.07968847, -0.00467222, 0.00015082)
-ARCTAN = (
-    0.99999925,
-    -0.33329538,
-    0.19943078,
-    -0.13892024,
-    0.09601612,
-    -0.05538107,
-    0.02150880,
-    -0.00396013,
-)
-ROUGH_ARCTAN = (0.9992138, -0.3211750, 0.1462645, -0.0389865)  # to 1e-4
+# Fitted to their functions on [-1, 1], in odd powers.
+SINE = (1.57079629, -0.64596336, 0.07968847, -0.00467222, 0.00015082)  # of quarter turns; to 1e-7
+ARCTAN = (0.9992138, -0.3211750, 0.1462645, -0.0389865)  # to 1e-4
 
 
 def total(terms: Iterable[Array]) -> Array:
@@ -43,22 +34,26 @@ def look_up(table: Array, index: Array) -> Array:
     return total(jnp.where(index == place, entry, 0) for place, entry in enumerate(table))
 
 
-def arctan2(y: Array, x: Array, series: Sequence[float] = ARCTAN) -> Array:
-    """Vectorised, which `jnp.arctan2` is not."""
-    ratio = (jnp.abs(y) - jnp.abs(x)) / (jnp.abs(y) + jnp.abs(x) + 1e-30)
-    angle = jnp.pi / 4 + _odd_series(series, ratio)
-    return jnp.copysign(jnp.where(x < 0, jnp.pi - angle, angle), y)
+def rough_arctan2(y: Array, x: Array) -> Array:
+    """A series on a CPU, which does not vectorise `jnp.arctan2`: DQN would take a quarter longer."""
 
+    def fitted(y: Array, x: Array) -> Array:
+        ratio = (jnp.abs(y) - jnp.abs(x)) / (jnp.abs(y) + jnp.abs(x) + 1e-30)
+        angle = jnp.pi / 4 + _odd_series(ARCTAN, ratio)
+        return jnp.copysign(jnp.where(x < 0, jnp.pi - angle, angle), y)
 
-def sine(quarters: Array) -> Array:
-    """Of an angle within ±1 quarter turns. Vectorised, which `jnp.sin` is not."""
-    return _odd_series(SINE, quarters)
+    return jax.lax.platform_dependent(y, x, cpu=fitted, default=jnp.arctan2)
 
 
 def cos_and_sin(angle: Array) -> tuple[Array, Array]:
-    """Of radians in [-π, π]."""
-    quarters = jnp.abs(angle) * (2 / jnp.pi)
-    return sine(1 - quarters), jnp.copysign(sine(1 - jnp.abs(1 - quarters)), angle)
+    """Of radians in [-π, π]. Series on a CPU: with `jnp.sin`, steps are a quarter slower."""
+
+    def fitted(angle: Array) -> tuple[Array, Array]:
+        quarters = 1 - jnp.abs(angle) * (2 / jnp.pi)
+        sine = _odd_series(SINE, 1 - jnp.abs(quarters))
+        return _odd_series(SINE, quarters), jnp.copysign(sine, angle)
+
+    return jax.lax.platform_dependent(angle, cpu=fitted, default=lambda x: (jnp.cos(x), jnp.sin(x)))
 
 
 def _odd_series(coefficients: Sequence[float], x: Array) -> Array:

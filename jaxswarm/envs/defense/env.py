@@ -24,8 +24,7 @@ from jaxswarm.envs.contract import (
 from jaxswarm.envs.defense import baselines, noise, observations, rules
 from jaxswarm.envs.defense.recipes import RECIPES
 from jaxswarm.envs.defense.rules import State
-from jaxswarm.envs.defense.scenario import NUM_DRAWS, draw_swarm
-from jaxswarm.envs.sampling import as_uniform
+from jaxswarm.envs.defense.scenario import NUM_DRAWS, STEP_TIME, draw_swarm
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
 MAX_DRONES = 4096
 MAX_ROWS = 16  # Zones, effectors, and classes of speed, payload or body.
 MAX_LENGTH = 1000.0  # Coordinates; beyond this float32 would blur the miss distance.
+USUAL_STEPS = 64  # Episodes are longer than this, but for extreme settings.
 HORIZONS = (10, 25, 50, 100, 200, 400)  # Steps to arrival by which a critic sorts the cost.
 
 
@@ -45,7 +45,6 @@ class Defense(Env):
 
     name: ClassVar[str] = "defense"
     centralised: ClassVar[bool] = True
-    ending_share: ClassVar[float] = 1 / 256
     metrics: ClassVar[Mapping[str, Metric]] = {
         "damage": Metric(lower_is_better=True),
         "tracking": Metric(),
@@ -79,6 +78,7 @@ class Defense(Env):
     stray_box: Array  # float32[xyz, (low, high)]; the goals of drones bound for no zone
     observation: str = static()
     num_slots: int = static()
+    episode_steps: int = static()
 
     @classmethod
     def create(
@@ -109,10 +109,12 @@ class Defense(Env):
         speeds = _table("speeds", speeds, (None,), 1, 1000)
         payload_costs = _table("payload_costs", payload_costs, (None,), 0.01, 1000)
         body_noise = _table("body_noise", body_noise, (None,), 0.01, 10)
+        start_box = _box("start_box", start_box)
         payloads, bodies = len(payload_costs), len(body_noise)
         return cls(
             observation=checks.choice("observation", observation, ("noisy", "published")),
             num_slots=checks.integer("num_slots", num_slots, high, MAX_DRONES),
+            episode_steps=_episode_steps(low, zones, speeds, start_box),
             num_drones=jnp.array([low, high], jnp.int32),
             zones=zones,
             effectors=_table("effectors", effectors, (None, 3), -MAX_LENGTH, MAX_LENGTH),
@@ -124,7 +126,7 @@ class Defense(Env):
             body_noise=body_noise,
             body_probs=_probs("body_probs", body_probs, (bodies,)),
             body_reports=_probs("body_reports", body_reports, (bodies, bodies)),
-            start_box=_box("start_box", start_box),
+            start_box=start_box,
             via_box=_box("via_box", via_box),
             stray_box=_box("stray_box", stray_box),
         )
@@ -156,19 +158,18 @@ class Defense(Env):
 
     @compiled
     def reset(self, key: Array) -> tuple[State, TimeStep]:
-        traits, errors = noise.words(key, (NUM_DRAWS, self.num_slots), (3, self.num_slots))
-        swarm = draw_swarm(self, as_uniform(traits))
-        state = rules.initial_state(swarm, self.num_agents, swarm.noise * noise.normal(errors))
+        traits, errors = noise.draw(key, (NUM_DRAWS, self.num_slots), (3, self.num_slots))
+        swarm = draw_swarm(self, traits)
+        state = rules.initial_state(swarm, self.num_agents, swarm.noise * errors)
         return state, self.report(state, state, acted=jnp.bool_(False))
 
     @compiled
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
-        hits, errors = noise.words(key, (self.num_agents,), (3, self.num_slots))
-        draw, error = as_uniform(hits), state.swarm.noise * noise.normal(errors)
+        draw, errors = noise.draw(key, (self.num_agents,), (3, self.num_slots))
         action = self.checked_action(action)
         if not self.noisy:  # The published task has no hold, by any number.
             action = jnp.clip(action, 0, state.swarm.size - 1)
-        new = rules.transition(state, self.effectors.T, action, draw, error)
+        new = rules.transition(state, self.effectors.T, action, draw, state.swarm.noise * errors)
         new = select(state.terminated, state, new)
         return new, self.report(state, new, acted=~state.terminated)
 
@@ -218,6 +219,13 @@ class Defense(Env):
         from jaxswarm.envs.defense import drawing
 
         return drawing.draw(self, figure, episode)
+
+
+def _episode_steps(num_drones: int, zones: Array, speeds: Array, start_box: Array) -> int:
+    """A swarm that is not tiny lasts until its slowest drone has flown to a zone."""
+    way = np.asarray(start_box).mean(1)[:2] - np.asarray(zones)[:, :2]
+    steps = np.linalg.norm(way, axis=-1).max() / (np.mean(np.asarray(speeds)) * STEP_TIME)
+    return USUAL_STEPS if num_drones >= 10 and steps >= USUAL_STEPS else 1
 
 
 def _table(name: str, value: Any, shape: tuple[int | None, ...], low: float, high: float) -> Array:

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxswarm.cpu import once
 from jaxswarm.envs.defense import rules
-from jaxswarm.envs.defense.arrays import ROUGH_ARCTAN, TINY, arctan2, dot, look_up, norm, total
+from jaxswarm.envs.defense.arrays import TINY, dot, look_up, norm, rough_arctan2, total
 from jaxswarm.envs.defense.scenario import STRAY_COST, drones_per_zone
 from jaxswarm.envs.defense.tracks import position_gain
 
@@ -114,8 +114,8 @@ def shot_quality(env: "Defense", obs: "Obs") -> Array:
 def steps_to_lock(env: "Defense", obs: "Obs") -> Array:
     """float32[effector, drone]: the steps, not rounded, to turn to each newest detection."""
     x, y, z = _sight_lines(env, obs)
-    sideways = rules.wrap(arctan2(y, x, ROUGH_ARCTAN) - obs.effectors.azimuth[:, None])
-    upwards = arctan2(z, jnp.sqrt(x * x + y * y), ROUGH_ARCTAN) - obs.effectors.elevation[:, None]
+    sideways = rules.wrap(rough_arctan2(y, x) - obs.effectors.azimuth[:, None])
+    upwards = rough_arctan2(z, jnp.sqrt(x * x + y * y)) - obs.effectors.elevation[:, None]
     return once(rules.turning_steps(sideways, upwards))
 
 

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxswarm.cpu import once
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.defense import estimates, rules
 from jaxswarm.envs.defense.arrays import norm, total
@@ -62,7 +61,7 @@ def sets(env: "Defense", obs: Obs) -> Features:
     stride = norm(tracks.velocity)
     steps_left = distance / jnp.maximum(stride, env.speeds.min() * STEP_TIME)
     mine = rules.assigned(effectors.target, env.num_slots)
-    takers = once(total(mine.astype(jnp.float32)))
+    takers = total(mine.astype(jnp.float32))
     entities = [
         jnp.log(cost + 0.01) - 1.5,
         jnp.log(rate + 0.001) + 1.8,

@@ -7,7 +7,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.cpu import once
-from jaxswarm.envs.defense.arrays import arctan2, cos_and_sin, dot, norm
+from jaxswarm.envs.defense.arrays import cos_and_sin, dot, norm
 from jaxswarm.envs.defense.scenario import Swarm
 from jaxswarm.envs.defense.tracks import Tracks
 
@@ -74,8 +74,8 @@ def turn(state: State, sites: Array, action: Array) -> State:
     target = jnp.where(engaged, action, old.target).astype(jnp.int32)
     x, y, z = once(state.tracks.detections[-1][:, target] - sites)
     level = jnp.sqrt(x * x + y * y)
-    sideways = jnp.where(engaged & (level >= OVERHEAD), wrap(arctan2(y, x) - old.azimuth), 0)
-    upwards = jnp.where(engaged, arctan2(z, level) - old.elevation, 0)
+    sideways = jnp.where(engaged & (level >= OVERHEAD), wrap(jnp.arctan2(y, x) - old.azimuth), 0)
+    upwards = jnp.where(engaged, jnp.arctan2(z, level) - old.elevation, 0)
     effectors = old.replace(
         azimuth=once(wrap(old.azimuth + jnp.clip(sideways, -AZIMUTH_RATE, AZIMUTH_RATE))),
         elevation=once(old.elevation + jnp.clip(upwards, -ELEVATION_RATE, ELEVATION_RATE)),

@@ -54,29 +54,7 @@ def _ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
         "network": NETWORK
         | {"encoder": "moves", "body": "sets", "entity_widths": (), "shared_widths": (16,)},
     }
-    # Tuned for the time to a good policy for two drones. The critic has its own layers, so that
-    # its large early errors leave the actor alone.
-    quick = {
-        "total_steps": 32_768,
-        "num_envs": 128,
-        "rollout_steps": 8,
-        "num_minibatches": 4,
-        "learning_rate": 0.011,
-        "final_learning_rate": None,
-        # Five times the task's horizon: a hasty learner settles early on the dangerous lanes.
-        "discount": round(1 - (1 - float(scenario.discount_factor)) / 5, 6),
-        "gae_lambda": 0.25,
-        "clip": 0.135,
-        "max_grad_norm": 1e4,
-        "entropy_weight": 0.067,
-        "reward": {"luck": -0.8, "potential": 0.93},
-        "normalise_reward": False,
-        "network": {"encoder": "egocentric", "policy_widths": (64,), "value_widths": (32,)},
-        "max_devices": 1,
-        "optimise_code": False,
-    }
-    quick = quick if _effort(scenario) <= 2 else {}  # Larger scenarios need the default's care.
-    return {"default": default, "quick": default | quick, "online": default | online}
+    return {"default": default, "online": default | online}
 
 
 def _dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:

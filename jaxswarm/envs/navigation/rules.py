@@ -12,7 +12,6 @@ import numpy as np
 from flax import struct
 from jax import Array
 
-from jaxswarm.cpu import once
 from jaxswarm.envs.navigation.scenario import Indices, Scenario
 
 
@@ -109,7 +108,7 @@ def slip(key: Array, scenario: Scenario, cell: Array, action: Array) -> Array:
 
 def fly(scenario: Scenario, cell: Array, reached: Array, move: Indices) -> tuple[Array, Array]:
     """The cell where a drone ends after `move`, int32[...], and whether it bounced, bool[...]."""
-    target = once(cell + scenario.stride(move))
+    target = cell + scenario.stride(move)
     bounced = ~reached & (clearance_at(scenario, target) == 0)
     return jnp.where(reached | bounced, cell, target), bounced
 

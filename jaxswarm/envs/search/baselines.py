@@ -72,5 +72,5 @@ def _distances(passable: Array, cell: Array) -> tuple[Array, Array]:
 
     source = bitplanes.box(size, cell)
     carry = (source, source, jnp.zeros((len(digits), *source.shape), jnp.uint32), jnp.int32(1))
-    reached, _, planes, _ = jax.lax.while_loop(lambda carry: carry[1].any(), grow, carry)
+    reached, _, planes, _ = bitplanes.repeat(grow, lambda now: now[1].any(), carry, size // 2)
     return reached, (bitplanes.unpack(planes).astype(jnp.int32) << digits).sum(0)

@@ -5,6 +5,8 @@ a whole plane is a few vector operations. A cell is int[2]: (row, column).
 """
 
 import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +15,11 @@ from jax import Array
 
 MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], np.int32)  # [action, 2]
 MAX_SPELLED_OUT = 4  # Planes in a union. A reduction along the first axis is not vectorised.
+FUSED_MOVES = 4  # Of a flood, in one kernel. More would repeat too much work.
+SIDES_PER_TEST = 3  # A flood across a random map is seldom longer than so many of its sides.
+SHORT_FLOOD = 8  # Moves between tests for the end, where the goal is usually near.
+
+Carry = TypeVar("Carry")
 
 
 def num_words(size: int) -> int:
@@ -97,24 +104,55 @@ def sideways(plane: Array) -> Array:
     return result
 
 
-def flood(source: Array, passable: Array, goal: Array) -> tuple[Array, Array]:
-    """Spreads from `source` through `passable`, stopping one move short of the plane `goal`.
-
-    Returns the cells reached and the number of moves made. With an empty `goal`, or one out of
-    reach, these are all reachable cells and the distance to the farthest.
-    """
+def flood(source: Array, passable: Array) -> Array:
+    """The plane of cells that can be reached from `source` through `passable`."""
 
     def grow(reached: Array) -> Array:
         return spread(reached) & passable
 
-    def goes_on(carry: tuple[Array, Array, Array]) -> Array:
-        reached, grown, _ = carry
-        return (grown != reached).any() & ~(grown & goal).any()
+    stride = SIDES_PER_TEST * source.shape[-1]
+    return repeat(grow, lambda reached: (grow(reached) != reached).any(), source, stride)
 
-    reached, _, moves = jax.lax.while_loop(
-        goes_on, lambda c: (c[1], grow(c[1]), c[2] + 1), (source, grow(source), jnp.int32(0))
-    )
-    return reached, moves
+
+def distance(source: Array, passable: Array, goal: Array) -> Array:
+    """int32[]: the fewest moves from `source` to `goal`, which must be within reach."""
+
+    def grow(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Each word counts for itself, since a count for the plane would cost a kernel a move.
+        reached, moves = carry
+        return spread(reached) & passable, moves + (reached & goal == 0)
+
+    def goes_on(carry: tuple[Array, Array]) -> Array:
+        return ~(carry[0] & goal).any() & (grow(carry)[0] != carry[0]).any()
+
+    carry = source, jnp.zeros(source.shape, jnp.int32)
+    return repeat(grow, goes_on, carry, SIDES_PER_TEST * source.shape[-1])[1].min()
+
+
+def repeat(
+    move: Callable[[Carry], Carry], goes_on: Callable[[Carry], Array], carry: Carry, stride: int
+) -> Carry:
+    """Makes moves while `goes_on`, `stride` at a time: each test stalls an accelerator.
+
+    A move past the end must do no harm.
+    """
+
+    def moves(carry: Carry) -> Carry:
+        return scan_moves(lambda now: (move(now), None), carry, stride)[0]
+
+    return jax.lax.while_loop(goes_on, moves, carry)
+
+
+def scan_moves(move: Callable[[Carry], tuple[Carry, Any]], carry: Carry, count: int) -> Any:
+    """`jax.lax.scan`, several moves to a kernel. Not on a CPU, where that takes twice as long."""
+
+    def scan(unroll: int) -> Callable[[Carry], Any]:
+        return lambda carry: jax.lax.scan(step, carry, length=count, unroll=unroll)
+
+    def step(carry: Carry, _: None) -> tuple[Carry, Any]:
+        return move(carry)
+
+    return jax.lax.platform_dependent(carry, cpu=scan(1), default=scan(FUSED_MOVES))
 
 
 def neighbours_in(plane: Array, cell: Array) -> Array:
@@ -124,7 +162,13 @@ def neighbours_in(plane: Array, cell: Array) -> Array:
 
 def moves_towards(goal: Array, passable: Array, cell: Array) -> Array:
     """bool[action]: the first moves of the shortest paths from `cell` to the plane `goal`."""
-    reached, _ = flood(goal & passable, passable, box(passable.shape[-1], cell))
+    here = box(passable.shape[-1], cell)
+
+    def grow(reached: Array) -> Array:
+        grown = spread(reached) & passable
+        return jnp.where((grown & here).any(), reached, grown)  # It stops one move short.
+
+    reached = repeat(grow, lambda now: (grow(now) != now).any(), goal & passable, SHORT_FLOOD)
     return neighbours_in(reached, cell)
 
 

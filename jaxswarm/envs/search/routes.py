@@ -23,14 +23,14 @@ class Routes(struct.PyTreeNode):
         size = passable.shape[-1]
         elsewhere = passable & ~bitplanes.box(size, cell)
 
-        def grow(framed: Array, _: None) -> tuple[Array, Array]:
+        def grow(framed: Array) -> tuple[Array, Array]:
             starts = framed[..., 1:-1]
             beyond = elsewhere & ~(starts[0] | starts[1] | starts[2] | starts[3])
             adjacent = bitplanes.sideways(starts) | framed[..., 2:] | framed[..., :-2]
             return _frame(starts | adjacent & beyond), beyond
 
         neighbours = jax.vmap(bitplanes.box, (None, 0))(size, cell + MOVES) & passable
-        framed, beyond = jax.lax.scan(grow, _frame(neighbours), length=HORIZON)
+        framed, beyond = bitplanes.scan_moves(grow, _frame(neighbours), HORIZON)
         return cls(framed[..., 1:-1] & ~beyond[-1], beyond)
 
     def farther_than(self, moves: Array) -> Array:

@@ -199,7 +199,8 @@ def _fuse(beliefs: Beliefs, news: Beliefs, linked: Array) -> tuple[Beliefs, Beli
             known = jnp.where(group, new | pooled, known)
             return known, known[drone]
 
-        return jax.lax.scan(turn, known, (jnp.arange(len(known)), new, linked))
+        turns = np.arange(len(known)), new, linked
+        return jax.lax.scan(turn, known, turns, unroll=len(known) <= MAX_UNROLLED)
 
     seen, own_seen = share(beliefs.seen, news.seen)
     broken, own_broken = share(beliefs.broken, news.broken)

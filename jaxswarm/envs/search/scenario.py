@@ -8,6 +8,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxswarm.envs.sampling import nth_bit
 from jaxswarm.envs.search import bitplanes
 
 if TYPE_CHECKING:
@@ -32,13 +33,13 @@ class Scenario(struct.PyTreeNode):
     def on_map(cls, free: Array, spawn: Array, target: Array, **settings: Array) -> "Scenario":
         """A scenario on a given map; `settings` are the first five fields."""
         size = free.shape[-1]
-        _, moves = bitplanes.flood(bitplanes.box(size, spawn), free, bitplanes.box(size, target))
+        moves = bitplanes.distance(bitplanes.box(size, spawn), free, bitplanes.box(size, target))
         return cls(
             **settings,
             free=free,
             spawn=spawn,
             target=target,
-            shortest_path=moves + 1,
+            shortest_path=moves,
             num_free=bitplanes.count(free),
         )
 
@@ -69,7 +70,7 @@ def draw(env: "Search", key: Array) -> Scenario:
     free = ~_obstacles(map_key, size, density) & bitplanes.whole(size) & ~bitplanes.union(exits)
     free |= start | bitplanes.union(jnp.where(blocked[:, None, None], 0, exits))
 
-    reachable = bitplanes.flood(start, free, jnp.zeros_like(free))[0] & ~start
+    reachable = bitplanes.flood(start, free) & ~start
     return Scenario.on_map(
         free,
         spawn,
@@ -98,10 +99,6 @@ def _obstacles(key: Array, size: int, density: Array) -> Array:
 
 def _nth_cell(plane: Array, n: Array) -> Array:
     """Cell number `n` of a plane, counting from 0."""
-    size, words = plane.shape[-1], plane.ravel()
-    counts = jax.lax.population_count(words).astype(jnp.int32)
-    before = jnp.cumsum(counts) - counts
-    index = (before <= n).sum() - 1
-    bits = (words[index] >> np.arange(32, dtype=np.uint32) & 1).astype(jnp.int32)
-    bit = (jnp.cumsum(bits) <= n - before[index]).sum()
+    size = plane.shape[-1]
+    index, bit = jnp.divmod(nth_bit(plane.ravel(), n), 32)
     return jnp.stack([index % size, 32 * (index // size) + bit])

@@ -1,0 +1,20 @@
+"""Checkpoints of earlier formats, brought up to date. Configs and policies have not changed."""
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]  # a checkpoint's leaves by name, [seed, ...]
+
+
+def checkpoint(arrays: Arrays) -> Arrays:
+    return arrays if "worlds/resting" in arrays else _from_format_1(arrays)
+
+
+def _from_format_1(arrays: Arrays) -> Arrays:
+    """No world ever rested, and each lane of a replay had its next row in a place of its own."""
+    arrays["worlds/resting"] = np.zeros(arrays["worlds/potential"].shape[:2], bool)
+    if (heads := arrays.get("replay/head")) is not None:
+        for rows in (array for name, array in arrays.items() if name.startswith("replay/rows/")):
+            for lane, head in np.ndenumerate(heads):
+                rows[lane] = np.roll(rows[lane], -head, axis=0)
+        arrays["replay/head"] = np.zeros_like(heads)
+    return arrays

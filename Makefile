@@ -1,8 +1,16 @@
 PYTHON ?= python3
 VENV := .venv
-READY := $(VENV)/.installed
+# CUDA 13 needs driver 580 and a card of compute capability 7.5; CUDA 12, 525 and 5.2.
+# Set CUDA=12, CUDA=13 or CUDA= to choose yourself, as on a cluster's login node.
+CUDA := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+	| LC_ALL=C awk -F, '{ driver = $$1 + 0; if (NR == 1 || $$2 + 0 < card) card = $$2 + 0 } \
+	END { if (driver >= 580 && card >= 7.5) print 13; else if (driver >= 525 && card >= 5.2) print 12 }')
+COMMA := ,
+EXTRAS := dev$(if $(CUDA),$(COMMA)cuda$(CUDA))
+READY := $(VENV)/.installed$(if $(CUDA),-cuda$(CUDA))
+INSTALL := $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: train test lint benchmark check-install
+.PHONY: train test lint benchmark check-install check-gpu
 
 train: $(READY)  ## The main job. Pass options as ARGS="--env navigation".
 	$(VENV)/bin/python -m train.ppo $(ARGS)
@@ -19,10 +27,14 @@ lint: $(READY)
 check-install: $(READY)  ## Installs the project as users would. Needs Python 3.11 and 3.12.
 	$(VENV)/bin/python .ci/check_install.py $(ARGS)
 
+check-gpu: $(READY)  ## Without a GPU: ARGS=--rehearse.
+	$(INSTALL) $(shell grep jaxmarl benchmarks/peers/requirements.txt)
+	$(VENV)/bin/python -m benchmarks.check_gpu $(ARGS)
+
 benchmark: $(READY)
 	$(VENV)/bin/python -m benchmarks.throughput $(ARGS)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(INSTALL) --editable ".[$(EXTRAS)]"
 	touch $@

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import goals, report
+from benchmarks import report
 from benchmarks.harness import Bench, Clock, Row
 from benchmarks.report import Part
 from jaxswarm import checks
@@ -24,6 +24,7 @@ LEARNERS = ["ppo", "dqn"]
 OPTIONS: dict[str, dict[str, Any]] = {
     "env": {"nargs": "+", "choices": list(TASKS), "default": list(TASKS), "help": "tasks"},
     "learner": {"nargs": "+", "choices": LEARNERS, "default": LEARNERS, "help": "learners"},
+    "recipe": {"nargs": "+", "default": ["accelerator", "default"], "help": "recipes"},
     "num_envs": {
         "nargs": "+",
         "default": [1, 1024, 10_240, 65_536],
@@ -57,14 +58,11 @@ def run(name: str, about: str, parts: Sequence[Part], argv: list[str] | None = N
     }
     args.out.mkdir(parents=True, exist_ok=True)
     print(report.caption(header["versions"]))
-    if not bench.peers:
+    if not bench.peers and any("peers" in part.options for part in parts):
         print("No peers are measured: docs/performance.md tells how to set up --peers.")
 
     began = time.monotonic()
     whole = [_complete(part, bench, args, header) for part in parts]
-    if table := goals.table(args.out):
-        report.show("Goals", table)
-        files.write_text(args.out / "goals.md", report.markdown(table))
     print(f"Saved {args.out} after {time.monotonic() - began:.0f} s")
     if not all(whole):
         failed = [part.name for part, done in zip(parts, whole, strict=True) if not done]

@@ -3,21 +3,22 @@
 import argparse
 import dataclasses
 import functools
+import importlib
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import jaxswarm
 from benchmarks import command, flops
-from benchmarks.goals import ONE_DEVICE, OURS
-from benchmarks.harness import Bench, Clock, Row, Work
+from benchmarks.harness import OURS, Bench, Clock, Row, Work
 from benchmarks.learners import trainer, training_rate
-from benchmarks.peers import train
 from benchmarks.peers.task import WIDTHS, FlatTask
 from benchmarks.report import COSTS, Part, Plot
 from jaxswarm.envs.contract import Env
 from jaxswarm.runs.config import learner_class
 
+ONE_DEVICE = "one device"
+PEERS = {"rejax": "rejax_learners", "Stable-Baselines3": "sb3_learner"}  # and their modules
 # With one drone every library has the same actions, and so the same output layer.
 TASKS = ("navigation", "search")
 WORK: dict[str, Row] = {
@@ -79,7 +80,8 @@ def ours(clock: Clock, task: str, name: str, **options: Any) -> Row:
 
 
 def theirs(clock: Clock, task: str, name: str, library: str, **options: Any) -> Row:
-    (env, learner), peer = setting(task, name), train.module(library)
+    env, learner = setting(task, name)
+    peer = importlib.import_module(f"benchmarks.peers.{PEERS[library]}")
 
     def build() -> Work:
         flat = FlatTask(env, learner, learner.num_envs)
@@ -124,7 +126,7 @@ PART = Part(
     | {"ratio": "Ours is faster, ×", "per_cpu_second": "Per CPU second", "share": "% of product"}
     | COSTS,
     Plot("steps_per_second", "library", labels=("learner", "task", "variant")),
-    ("env", "learner"),
+    ("env", "learner", "peers"),
 )
 main = functools.partial(command.main, PART)
 

@@ -58,10 +58,10 @@ def per_step(learner: Any, env: Env) -> float:
 
 
 def product_rate(clock: Clock) -> Row:
-    """GFLOP/s of one large float32 product, at JAX's default precision as in the networks."""
+    """GFLOP/s of one large float32 product, at full precision as in the networks."""
     side = 2048 if jax.default_backend() == "cpu" else 8192
     left, right = jax.device_put(list(np.random.default_rng(0).random((2, side, side), np.float32)))
-    multiply = jax.jit(jnp.matmul)
+    multiply = jax.jit(lambda left, right: jnp.matmul(left, right, precision="highest"))
 
     def work(count: int) -> None:
         for _ in range(count):

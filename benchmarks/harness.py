@@ -18,6 +18,7 @@ import psutil
 ROOT = Path(__file__).parent.parent
 NO_CACHE = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
 POLL_SECONDS = 0.02
+OURS = "jaxswarm"
 
 Row = dict[str, Any]  # Plain values. NAME_range holds the extremes of the median NAME.
 Work = Callable[[int], object]  # Does that many units of work, and returns when they are done.
@@ -73,7 +74,15 @@ class Bench:
     peers: Path | None = None  # the Python that has the peers
     keep_cache: bool = False
 
-    def call(self, target: str, *, peer: bool = False, split: bool = False, **keywords: Any) -> Any:
+    def call(
+        self,
+        target: str,
+        *,
+        peer: bool = False,
+        split: bool = False,
+        env: Mapping[str, str] | None = None,
+        **keywords: Any,
+    ) -> Any:
         """What `benchmarks.MODULE:FUNCTION` returns for this clock and `keywords`.
 
         With `split`, a CPU is two devices, as it is in the training commands.
@@ -83,7 +92,7 @@ class Bench:
             request = json.dumps(
                 [target, split, dataclasses.asdict(self.clock), keywords, str(answer)]
             )
-            with self.process(["benchmarks.worker", request], peer=peer) as process:
+            with self.process(["benchmarks.worker", request], peer=peer, env=env) as process:
                 process.wait()
             return json.loads(answer.read_text())
 

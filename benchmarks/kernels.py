@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from jax.experimental import topologies
@@ -60,14 +59,15 @@ class Program:
     def cost(self, computation: str) -> Cost:
         return sum(map(self._cost, self.lines[computation]), Cost())
 
-    def loop_body(self, scope: str) -> str | None:
-        """The computation that the loop directly under this `jax.named_scope` repeats."""
-        pattern = re.compile(rf'op_name="[^"]*\b{scope}\)*/while"')
-        return next((_called(line, "body") for line in self._loops() if pattern.search(line)), None)
+    def turn_of(self, scope: str) -> Cost:
+        """One turn of the loop that stands directly under this `jax.named_scope`."""
+        return self.cost(self.loop_body(scope))
 
-    def _loops(self) -> Iterator[str]:
-        every = (line for lines in self.lines.values() for line in lines)
-        return (line for line in every if _operation(line) == "while")
+    def loop_body(self, scope: str) -> str:
+        pattern = re.compile(rf'op_name="[^"]*\b{scope}\)*/while"')
+        loops = (line for lines in self.lines.values() for line in lines if " while(" in line)
+        (body,) = (_called(line, "body") for line in loops if pattern.search(line))
+        return body
 
     def _cost(self, line: str) -> Cost:
         operation = _operation(line)
@@ -75,13 +75,15 @@ class Program:
             body = self.cost(_called(line, "body"))
             if turns := re.search(r'"known_trip_count":\{"n":"(\d+)"', line):
                 return body * int(turns[1])
-            return body + (self.cost(_called(line, "condition")) + Cost(waits=1)) * 2 + Cost(0, 0, 1)
+            test = self.cost(_called(line, "condition")) + Cost(waits=1)
+            return body + test * 2 + Cost(decisions=1)
         if operation == "conditional":
             names = re.findall(r"%([\w.-]+)", line.partition("_computation")[2])
-            return max(map(self.cost, names), key=lambda cost: cost.kernels) + Cost(0, 1, 1)
+            longest = max(map(self.cost, names), key=lambda cost: cost.kernels)
+            return longest + Cost(waits=1, decisions=1)
         if operation == "call":
             return self.cost(_called(line, "to_apply"))
-        return Cost(kernels=operation not in FREE)
+        return Cost(kernels=int(operation not in FREE))
 
 
 def _operation(line: str) -> str:

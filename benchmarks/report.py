@@ -36,7 +36,7 @@ class Part:
     measure: Callable[[Bench, argparse.Namespace], Iterator[Row]]
     columns: Mapping[str, str]  # a row's key -> its heading
     plot: Plot
-    options: tuple[str, ...] = ()  # those of `command.OPTIONS` that it reads
+    options: tuple[str, ...] = ()  # those of `command.OPTIONS` that it reads, and "peers"
 
 
 def figure(value: Any) -> str:
@@ -99,7 +99,8 @@ def draw(part: Part, rows: list[Row]) -> Any:
     for index, name in enumerate(dict.fromkeys(row[plot.series] for row in rows)):
         places = [place for place, row in enumerate(rows) if row[plot.series] == name]
         values = [rows[place][plot.value] for place in places]
-        low, high = zip(*(rows[place][f"{plot.value}_range"] for place in places), strict=True)
+        ranges = (rows[p].get(f"{plot.value}_range", [rows[p][plot.value]] * 2) for p in places)
+        low, high = zip(*ranges, strict=True)
         errors = [
             [b - a for a, b in zip(*pair, strict=True)] for pair in ((low, values), (values, high))
         ]

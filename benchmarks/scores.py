@@ -1,4 +1,4 @@
-"""The scores that a policy must pass, and the one judge of every library's policies."""
+"""The scores that a policy must pass."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -38,12 +38,24 @@ class Score:
         return {name: episodes[name] for name in self.bars}
 
 
-# 95% of the exact optimum, and the results that the tasks' sources published.
+# The results that the tasks' sources published.
 SCORES = {
     score.task: score
     for score in (
-        Score("navigation", {"num_drones": 2}, {"discounted_return": 0.95 * 140.883}, 10_000),
         Score("search", {}, {"success": 0.976, "spl": 0.715}, 2000),
         Score("defense", {"observation": "published"}, {"damage": 41.3}, 500, sign=-1),
     )
+}
+
+# What an `accelerator` recipe reaches at seed 0: the default recipe's score, less 3% for PPO and
+# 5% for DQN. On `search`, PPO has bars of its own.
+RECIPE_BARS = {
+    ("ppo", "search"): {"success": 0.99, "spl": 0.82},
+    ("ppo", "defense"): {"damage": 16.9},
+    ("ppo", "navigation"): {"discounted_return": 257.3},
+    ("ppo", "recharge"): {"client_survival": 0.94},
+    ("dqn", "search"): {"success": 0.944, "spl": 0.763},
+    ("dqn", "defense"): {"damage": 24.6},
+    ("dqn", "navigation"): {"discounted_return": 252.0},
+    ("dqn", "recharge"): {"client_survival": 0.841},
 }

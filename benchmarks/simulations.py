@@ -13,8 +13,7 @@ from jax import Array
 
 import jaxswarm
 from benchmarks import command
-from benchmarks.goals import OURS
-from benchmarks.harness import Bench, Clock, Row, seconds_of
+from benchmarks.harness import OURS, Bench, Clock, Row, seconds_of
 from benchmarks.report import COSTS, Part, Plot
 from jaxswarm.envs.contract import Env
 
@@ -105,6 +104,7 @@ PART = Part(
     }
     | COSTS,
     Plot("simulations_per_second", "library", labels=("searches",)),
+    ("peers",),
 )
 main = functools.partial(command.main, PART)
 

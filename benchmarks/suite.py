@@ -1,8 +1,9 @@
-"""Every speed benchmark in turn, and then the goals beside what was measured."""
+"""Every speed benchmark in turn."""
 
 import functools
 
 from benchmarks import (
+    accelerator,
     adapters,
     command,
     equal_work,
@@ -14,16 +15,17 @@ from benchmarks import (
     time_to_score,
 )
 
-# Those that decide a goal come first, in case the suite is cut short.
+# Those with peers come first, in case the suite is cut short.
 MODULES = (
     throughput,
     equal_work,
+    simulations,
     time_to_score,
     startup,
     learners,
     evaluation,
-    simulations,
     adapters,
+    accelerator,
 )
 main = functools.partial(command.run, "suite", __doc__, [module.PART for module in MODULES])
 

@@ -3,49 +3,30 @@
 import argparse
 import dataclasses
 import functools
-import itertools
 import math
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 
 import jaxswarm
 from benchmarks import command
-from benchmarks.goals import OUR_START, OURS
 from benchmarks.harness import Bench, Row, seconds_until
-from benchmarks.peers.task import PeerPolicy
-from benchmarks.peers.train import LIBRARIES, winner
 from benchmarks.report import Part, Plot
 from benchmarks.scores import SCORES, Score
-from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.runs import files
 
-# Runs that are just long enough to pass. Schedules span the run, however short.
-SHORT = {
-    # This run saves a policy every 8,192 steps, as the peers do.
-    "navigation": "--recipe=quick --num-evaluations=4 --evaluation-episodes=0",
-    "search": "--total-steps=1200000 --num-evaluations=0",
-    "defense": "--total-steps=32768 --num-evaluations=0",
-}
 
-
-def race(
-    bench: Bench,
-    module: list[str],
-    score: Score,
-    load: Callable[[Path, Env], Policy],
-    peer: bool = False,
-) -> Row | None:
+def first_pass(bench: Bench, module: list[str], score: Score) -> Row | None:
     """Runs a command until one of its policies passes. It is paused while one is judged."""
     env, judged = score.make(), set[Path]()
     with (
         tempfile.TemporaryDirectory() as folder,
-        bench.process([*module, "--out", folder], peer=peer) as process,
+        bench.process([*module, "--out", folder]) as process,
     ):
 
         def fresh() -> list[Path]:
@@ -59,7 +40,7 @@ def race(
             stopped = time.perf_counter()
             for path in fresh():
                 judged.add(path)
-                if episodes := score.judge(env, load(path, env)):
+                if episodes := score.judge(env, jaxswarm.load_policy(path, env)):
                     estimates = summarise(env, episodes).items()
                     return {
                         "seconds": stopped - began - paused,
@@ -98,45 +79,25 @@ def summary(score: Score, runs: list[Row | None]) -> Row:
     }
 
 
-def contenders(score: Score, with_peers: bool) -> dict[tuple[str, str], list[str]]:
-    """(library, options) -> a module and its arguments."""
-    default = ["train.ppo", "--env", score.task]
-    default += [f"--env.{name}={value}" for name, value in score.settings.items()]
-    short = [*default, *SHORT[score.task].split()]
-    commands = {(OURS, "short"): short, (OURS, "default"): default}
-    for library in LIBRARIES if with_peers and score.task == "navigation" else ():
-        tuned, module = f"tuned on {winner(library)[0]}", ["benchmarks.peers.train", library]
-        commands[library, tuned] = module
-        commands[library, f"{tuned}, {OUR_START}"] = [*module, "--hasty"]
-    return commands
-
-
 def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
     jax.config.update("jax_platforms", "cpu")  # The judge leaves an accelerator to the runs.
 
     for score in (score for task, score in SCORES.items() if task in args.env):
-        commands = contenders(score, bool(bench.peers))
-        runs: dict[tuple[str, str], list[Row | None]] = {name: [] for name in commands}
-        # They take turns, so that a slow spell of the machine falls on all alike.
-        for seed, (library, options) in itertools.product(range(args.num_seeds), commands):
-            if seed == 0 or options != "default":
-                peer, module = library != OURS, [*commands[library, options], f"--seed={seed}"]
-                load = PeerPolicy.load if peer else jaxswarm.load_policy
-                runs[library, options].append(race(bench, module, score, load, peer))
-        for (library, options), module in commands.items():
-            names = {"library": library, "options": options}
-            names["command"] = " ".join(["python", "-m", *module])
-            yield names | summary(score, runs[library, options])
+        module = ["train.ppo", "--env", score.task]
+        module += [f"--env.{name}={value}" for name, value in score.settings.items()]
+        seeds = range(args.num_seeds)
+        runs = [first_pass(bench, [*module, f"--seed={seed}"], score) for seed in seeds]
+        yield {"command": " ".join(["python", "-m", *module])} | summary(score, runs)
 
 
 PART = Part(
     "time_to_score",
     __doc__,
     measure,
-    {"task": "Task", "library": "Library", "options": "Options", "seconds": "Seconds"}
+    {"task": "Task", "seconds": "Seconds"}
     | {"passed": "Seeds passed", "cpu_seconds": "CPU seconds", "steps": "Steps"}
     | {"score": "The median run's score [95%]", "episodes": "Episodes"},
-    Plot("seconds", "library", labels=("task", "options")),
+    Plot("seconds", "task", labels=("task",)),
     ("env", "num_seeds"),
 )
 main = functools.partial(command.main, PART)

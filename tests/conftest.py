@@ -10,10 +10,15 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
+# Several processes would each reserve most of a GPU. `make check-gpu` sets this to "".
+jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
+
 # Tests spend most of their time compiling, and need none of the optimised speed. Set in the
-# environment, so that the commands that tests start get it too.
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
-jax.config.update("jax_disable_most_optimizations", True)
+# environment, so that the commands that tests start get it too. On a GPU, the optimised code is
+# what needs checking.
+UNOPTIMISED = os.environ["JAX_PLATFORMS"] == "cpu"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(int(UNOPTIMISED))
+jax.config.update("jax_disable_most_optimizations", UNOPTIMISED)
 if jax.__version_info__ < (0, 11):  # Twice as fast; since removed.
     flags = os.environ.get("XLA_FLAGS", "")
     os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {flags}"
@@ -31,4 +36,4 @@ def optimised():
     """For tests that play so many steps that optimising costs less time than it saves."""
     jax.config.update("jax_disable_most_optimizations", False)
     yield
-    jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_disable_most_optimizations", UNOPTIMISED)

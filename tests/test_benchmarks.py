@@ -7,10 +7,19 @@ import numpy as np
 import pytest
 
 import jaxswarm
-from benchmarks import command, equal_work, flops, goals, harness, report, suite, time_to_score
-from benchmarks.peers import train, tuning
-from benchmarks.peers.task import FlatTask, PeerPolicy, save_policy
-from benchmarks.scores import Score
+from benchmarks import (
+    check_gpu,
+    command,
+    equal_work,
+    flops,
+    harness,
+    kernels,
+    report,
+    suite,
+    time_to_score,
+)
+from benchmarks.peers.task import FlatTask
+from benchmarks.scores import SCORES, Score
 
 PART = report.Part(
     "made_up",
@@ -82,48 +91,6 @@ def test_bad_options_are_refused_before_any_work(options, tmp_path, capsys):
     assert not (tmp_path / "out").exists()
 
 
-def test_goals_hold_us_against_the_fastest_peer(tmp_path):
-    def save(name, keys, *rows):
-        results = [dict(zip(keys.split(), row, strict=True)) for row in rows]
-        (tmp_path / f"{name}.json").write_text(json.dumps({"results": results}))
-
-    save(
-        "throughput",
-        "task loop worlds steps_per_second tenfold",
-        *((goals.MPE, "plain", 1024, 1.0, None), (goals.MPE, "plain", 10_240, 4.0, 2.5)),
-        *(("search", "play", 1024, 6.0, None), ("search", "play", 10_240, 4.0, 15.0)),
-        *(("search", "plain", 1024, 2.0, None), (goals.MPE, "play", 1024, 12.0, None)),
-    )
-    save(
-        "equal_work",
-        "learner task library variant steps_per_second",
-        ("dqn", "search", "jaxswarm", None, 6.0),
-        ("dqn", "search", "rejax", "slow", 1.0),
-        ("dqn", "search", "rejax", "quick", 2.0),
-    )
-    save(
-        "time_to_score",
-        "task library options seconds",
-        ("navigation", "jaxswarm", "short", 4.0),
-        ("navigation", "rejax", "tuned", 40.0),
-        ("navigation", "Stable-Baselines3", "tuned", 6.0),
-        ("navigation", "rejax", f"tuned, {goals.OUR_START}", 5.0),
-        ("defense", "jaxswarm", "short", None),
-    )
-    assert [(line[1], line[-1]) for line in goals.table(tmp_path)[1:]] == [
-        ("6.00×", "aim"),
-        ("2.00×", "aim"),
-        ("0.500×", "no"),
-        ("1.50×", "must"),
-        ("15.0×", "no"),
-        ("6.00×", "aim"),
-        ("3.00×", "aim"),
-        ("1.50×", "no"),
-        ("1.25×", "no"),
-        ("not reached", "no"),
-    ]
-
-
 def test_flops_are_those_of_the_layers_shapes():
     env, ppo = equal_work.setting("navigation", "ppo")
     first = 2 * FlatTask(env, ppo, 1).width * 64  # Its input needs no gradient.
@@ -136,20 +103,6 @@ def test_flops_are_those_of_the_layers_shapes():
     assert flops.in_products(jax.make_jaxpr(loop)(jnp.ones((3, 3)))) == 5 * 2 * 3**3
 
 
-def test_a_peer_is_judged_on_the_actions_that_it_chose(tmp_path):
-    task = train.flat_task(1)
-    ts = task.env.reset(jax.random.key(0))[1]
-
-    def act(width, bias):
-        save_policy(tmp_path, 1, task, [(np.zeros((width, len(bias)), np.float32), bias)])
-        policy = PeerPolicy.load(tmp_path / "policy_1.npz", task.env)
-        return policy.act(None, (), ts.obs, ts.action_mask)[1].tolist()
-
-    assert act(task.width, np.eye(64)[3 + 8 * 5]) == [3, 5]  # a joint action
-    assert act(task.width, np.eye(16)[3] + np.eye(16)[8 + 5]) == [3, 5]  # a head for each drone
-    assert act(task.width // 2, np.eye(8)[3]) == [3, 3]  # a network that the drones share
-
-
 @pytest.mark.parametrize(("bar", "sign", "passes"), [(5, 1, 1), (5, -1, 0), (9, 1, 0), (9, -1, 1)])
 def test_a_score_is_passed_from_the_right_side(monkeypatch, bar, sign, passes):
     monkeypatch.setattr(jaxswarm, "evaluate", lambda *a: {"x": np.resize([6.0, 8.0], a[-1])})
@@ -160,13 +113,34 @@ def test_seeds_that_never_pass_count_as_the_slowest():
     def run(seconds):
         return {"seconds": seconds, "cpu_seconds": 1.0, "steps": 1, "score": {}}
 
-    assert time_to_score.summary(train.SCORE, [run(1.0), None, run(3.0)])["seconds"] == 3
-    assert time_to_score.summary(train.SCORE, [run(1.0), None, None])["seconds"] is None
+    assert time_to_score.summary(SCORES["search"], [run(1.0), None, run(3.0)])["seconds"] == 3
+    assert time_to_score.summary(SCORES["search"], [run(1.0), None, None])["seconds"] is None
 
 
-def test_the_peers_run_with_the_best_options_that_their_tuning_found():
-    for library, record in json.loads(train.TUNING_FILE.read_text()).items():
-        assert train.winner(library) == (library, record["winner"])
-        assert all(value in tuning.GRID[name] for name, value in record["winner"].items())
-        best = min(record["trials"], key=lambda trial: trial["cpu_seconds"])
-        assert best["change"] in ["none", *(f"{k}={v}" for k, v in record["winner"].items())]
+def test_kernels_and_waits_are_counted_through_loops_and_branches():
+    def program(x):
+        def turn(x, _):
+            x = jax.lax.while_loop(lambda x: x[0] < 9, jnp.exp, x)
+            return jax.lax.cond(x[1] > 0, jnp.sort, jnp.cumsum, x), None
+
+        with jax.named_scope("outer"):
+            return jax.lax.scan(turn, x, length=5)[0]
+
+    counted = kernels.Program(jax.jit(program).lower(jnp.ones(7)).compile().as_text())
+    turn, whole = counted.turn_of("outer"), counted.cost(counted.entry)
+    assert (turn.waits, turn.decisions, whole.waits, whole.decisions) == (3, 2, 15, 2)
+    assert 5 <= turn.kernels <= whole.kernels / 5 < turn.kernels + 1
+
+
+def test_the_gpu_check_fails_on_a_missed_bar_and_is_refused_without_a_gpu(tmp_path, monkeypatch):
+    def verdict(task, **means):
+        scores = {name: dict.fromkeys(("mean", "low", "high"), x) for name, x in means.items()}
+        (tmp_path / "results.json").write_text(json.dumps({"policies": {"ppo": scores}}))
+        return check_gpu.recipe(None, "ppo", task, tmp_path, rehearse=False)[0]
+
+    monkeypatch.setattr(check_gpu, "run", lambda *arguments: None)
+    assert [verdict("search", success=1, spl=spl) for spl in (0.9, 0.5)] == [True, False]
+    assert [verdict("defense", damage=damage) for damage in (1, 50)] == [True, False]
+    monkeypatch.setattr(harness.Bench, "call", lambda *arguments, **_: {"devices": ["cpu"]})
+    with pytest.raises(SystemExit, match="2"):
+        check_gpu.main([])

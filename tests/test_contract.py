@@ -11,7 +11,7 @@ from probes import Probe, TeamProbe
 from scipy import stats
 
 import jaxswarm
-from jaxswarm.envs.autoreset import replace_where
+from jaxswarm.envs.autoreset import replace_few
 from jaxswarm.envs.registry import TASKS
 from jaxswarm.envs.sampling import sample, sample_allowed
 from jaxswarm.testing import check_contract
@@ -96,7 +96,7 @@ def test_sparse_work_follows_the_number_of_finished_worlds(num_flagged, num_comp
         jax.debug.callback(lambda rows: computed.extend(rows), rows)
         return rows
 
-    result = replace_where(jnp.asarray(flag), compute, jnp.full(1024, -1))
+    result = replace_few(jnp.asarray(flag), compute, jnp.full(1024, -1))
     assert result.tolist() == np.where(flag, np.arange(1024), -1).tolist()
     assert len(computed) == num_computed
 

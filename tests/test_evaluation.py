@@ -11,6 +11,7 @@ from scipy import stats
 
 import jaxswarm
 from jaxswarm.envs.sampling import RandomPolicy
+from jaxswarm.evaluation import episodes as evaluator
 from jaxswarm.evaluation import intervals
 from jaxswarm.evaluation.episodes import BLOCK
 from jaxswarm.evaluation.report import Report
@@ -109,3 +110,33 @@ def test_a_policy_reads_the_task_that_it_is_evaluated_on():
     assert_array_equal(jaxswarm.evaluate(Probe.create(scale=2), policy, KEY, 9)["score"], 6)
     with pytest.raises(jaxswarm.InputError, match="is for probe"):
         jaxswarm.evaluate(jaxswarm.make("navigation"), policy, KEY)
+
+
+class Counter(jaxswarm.Policy):
+    def init(self, key):
+        return jax.numpy.float32(0)
+
+    def act(self, key, memory, obs, action_mask):
+        return memory + 1, jax.random.randint(key, (len(action_mask),), 0, 8) * action_mask[:, 1]
+
+    def metrics(self, memory):
+        return {"decisions": memory}
+
+
+def test_an_accelerator_plays_all_at_once_or_what_fits_and_gets_the_same(monkeypatch):
+    env, key, sizes = jaxswarm.make("navigation", num_drones=2), jax.random.key(0), []
+    expected = jaxswarm.evaluate(env, Counter(), key, 3000)
+    np.testing.assert_array_equal(expected["decisions"], expected["length"])
+
+    def play_block(*arguments, play=evaluator._play_block):
+        sizes.append(arguments[-1])
+        if sizes[-1] > room:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return play(*arguments)
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(evaluator, "_play_block", play_block)
+    for room in (4096, 1000):  # noqa: B007
+        for name, values in jaxswarm.evaluate(env, Counter(), key, 3000).items():
+            np.testing.assert_allclose(values, expected[name], rtol=1e-5)
+    assert sizes == [3000, 3000, 375]

@@ -4,9 +4,10 @@ import jax
 import numpy as np
 import pytest
 from jax.tree_util import Partial
+from probes import Probe
 
 import jaxswarm
-from benchmarks import goals, throughput
+from benchmarks import throughput
 
 
 def test_the_benchmark_prints_and_saves_a_row_and_never_overwrites(tmp_path, capsys):
@@ -29,16 +30,28 @@ def test_the_benchmark_prints_and_saves_a_row_and_never_overwrites(tmp_path, cap
     assert json.loads((out / "throughput.json").read_text()) == document
 
 
-@pytest.mark.parametrize("loop", [goals.PLAY, goals.PLAIN])
-def test_a_player_takes_the_steps_asked_for_and_staggering_spreads_the_ages(loop):
-    counting = Partial(lambda key, age: (age + 1, age))
-    player = throughput.Player(counting, np.zeros(4, np.int32), loop)
-    player(3)
-    player(2)
+COUNTING = Partial(lambda key, age: (age + 1, age))
+
+
+@pytest.mark.parametrize("loop", [throughput.PLAY, throughput.PLAIN])
+def test_a_player_takes_the_steps_asked_for(loop):
+    player = throughput.Player(COUNTING, np.zeros(4, np.int32), loop)
+    player.rollouts(3)
+    player.rollouts(2)
     age, last = player.carry
-    assert (age.tolist(), last.tolist()) == ([5] * 4, [4] * 4)
-    player.start(np.zeros(4, np.int32))
-    assert player.staggered().tolist() == [400, 267, 134, 1]
+    assert (age.tolist(), last.tolist()) == ([160] * 4, [159] * 4)
+
+
+def test_rollouts_take_as_many_steps():
+    env = Probe.create(length=1000)
+    worlds = jaxswarm.AutoReset(env, 4).reset(jax.random.key(0))
+    player = throughput.Player(Partial(throughput.random_step, env), worlds, throughput.ROLLOUTS)
+    player.rollouts(5)
+    assert player.carry[0].state["time"].tolist() == [160] * 4
+
+
+def test_staggering_spreads_the_ages():
+    assert throughput.staggered(COUNTING, np.zeros(4, np.int32)).tolist() == [400, 267, 134, 1]
 
 
 @pytest.mark.parametrize("task", ["search", "navigation", "recharge"])

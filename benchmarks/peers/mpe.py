@@ -9,10 +9,11 @@ import jaxmarl
 from jax import Array
 from jax.tree_util import Partial
 
-from benchmarks.goals import MPE
 from benchmarks.harness import Clock, Row
 from benchmarks.throughput import rates
 from jaxswarm.envs.sampling import sample_allowed
+
+MPE = "MPE_simple_spread_v3"
 
 
 def stepping(clock: Clock, sizes: list[int], loop: str) -> list[Row]:
@@ -30,4 +31,5 @@ def stepping(clock: Clock, sizes: list[int], loop: str) -> list[Row]:
         obs, state, reward, _, _ = jax.vmap(env.step)(keys, state, actions)  # It resets itself.
         return state, (obs, reward)
 
-    return [{"task": MPE} | row for row in rates(clock, reset, Partial(step), sizes, loop)]
+    rows = rates(clock, reset, Partial(step), sizes, loop, env.num_agents)
+    return [{"task": MPE} | row for row in rows]

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import distrax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,10 +13,9 @@ import rejax
 from gymnax.environments import spaces
 from jax import Array
 from rejax.buffers import ReplayBuffer
-from rejax.networks import DiscretePolicy
 
 from benchmarks.harness import Row
-from benchmarks.peers.task import WIDTHS, FlatTask, Layers
+from benchmarks.peers.task import WIDTHS, FlatTask
 from jaxswarm.networks import joint
 
 
@@ -69,20 +67,6 @@ class QuickReplay(ReplayBuffer):
         return jax.tree.map(lambda x: x[rows], self.data)
 
 
-class SharedActor(DiscretePolicy):
-    """One network for each drone's row, as in ours. A joint action's logit is the drones' sum."""
-
-    num_agents: int
-
-    def _action_dist(self, obs: Array) -> Any:
-        rows = obs.reshape(len(obs) * self.num_agents, -1)
-        logits = self.action_logits(self.features(rows)).reshape(len(obs), self.num_agents, -1)
-        every = jnp.arange(self.action_dim**self.num_agents)[:, None]
-        moves = jax.vmap(joint.decode, (0, None, None))(every, self.num_agents, self.action_dim)
-        picks = jax.nn.one_hot(moves, self.action_dim)
-        return distrax.Categorical(logits=jnp.einsum("bda,jda->bj", logits, picks))
-
-
 class Training:
     """rejax's own iterations in one compiled loop, without its evaluations."""
 
@@ -100,9 +84,6 @@ class Training:
             _iterate(self.algorithm, self.state, np.int32(num_updates))
         )
 
-    def actor(self) -> Layers:
-        return _actor(self.algorithm, self.state)
-
 
 @functools.partial(jax.jit, donate_argnames="state")
 def _iterate(algorithm: Any, state: Any, count: Array) -> Any:
@@ -115,40 +96,6 @@ def _strong(x: Any) -> Array:
 
 def ppo(task: FlatTask, seed: int, options: Row) -> Training:
     """`options` have our names."""
-    return Training(_ppo(task, options), seed)
-
-
-def whole_run(
-    task: FlatTask, options: Row, period: int, count: int
-) -> Callable[[int], list[Layers]]:
-    """For tuning: a compiled function from a seed to `count` actors, `period` steps apart.
-
-    It is rejax's own `train`, in which rates and weights can change without a compilation.
-    """
-    algorithm = _ppo(task, options).replace(
-        total_timesteps=period * count, eval_freq=period, skip_initial_evaluation=True
-    )
-    _train.lower(algorithm, jax.random.key(0)).compile()
-
-    def run(seed: int) -> list[Layers]:
-        actors = jax.device_get(_train(algorithm, jax.random.key(seed)))
-        return [jax.tree.map(lambda x, i=i: x[i], actors) for i in range(count)]
-
-    return run
-
-
-@jax.jit
-def _train(algorithm: Any, key: Array) -> Layers:
-    return algorithm.train(key)[1]
-
-
-def _actor(algorithm: Any, state: Any, key: Array | None = None) -> Layers:
-    params = state.actor_ts.params["params"]
-    layers = [*params["features"].values(), params["action_logits"]]
-    return [(layer["kernel"], layer["bias"]) for layer in layers]
-
-
-def _ppo(task: FlatTask, options: Row) -> Any:
     gamma = float(task.learner.gamma(task.env))
     algorithm = PPO.create(
         env=Gymnax(task),
@@ -161,14 +108,9 @@ def _ppo(task: FlatTask, options: Row) -> Any:
         max_grad_norm=options["max_grad_norm"],
         gae_lambda=options["gae_lambda"],
         ent_coef=options["entropy_weight"],
-        normalize_rewards=options["normalise_reward"],
         gamma=gamma,
-        reward_normalization_discount=gamma,
-    ).replace(eval_callback=_actor)
-    if not options.get("shared_actor"):
-        return algorithm
-    actor = SharedActor(task.env.num_actions, WIDTHS, jax.nn.relu, task.env.num_agents)
-    return algorithm.replace(actor=actor)
+    )
+    return Training(algorithm, seed)
 
 
 def dqn(task: FlatTask, learner: Any, quick_replay: bool) -> Training:

@@ -204,7 +204,7 @@ class DQN(Learner):
         before = policy.params, state.target_params, state.optimiser, state.since_sync
         inputs = state.replay.draw(keys[0], size), keys[1:]
         after, td_errors = jax.lax.scan(step, before, inputs)
-        # Early steps are taken and thrown away: to skip them, the device would have to ask the host.
+        # Early steps are taken and thrown away: to skip them would mean asking the host.
         ready = state.num_updates >= self._first_learning_update
         params, target_params, optimiser, since_sync = select(ready, after, before)
         state = state.replace(
@@ -275,7 +275,7 @@ def _encoded(policy: NetworkPolicy, batch: Transition) -> Transition:
 def _follow(
     forecast: Forecast, q: Array, rows: Row, stream: Array, gamma: Array
 ) -> tuple[Forecast, Forecast]:
-    """Adds steps, [time, env, ...]. Returns the forecasts still open, and those that each closed."""
+    """Adds steps, [time, env, ...]. Returns the forecasts still open, and those each closed."""
 
     def step(forecast: Forecast, inputs: tuple[Array, ...]) -> tuple[Forecast, Forecast]:
         q, paid, is_step, goes_on = inputs

@@ -177,7 +177,9 @@ class Learner(Options):
     ) -> tuple[Worlds, Any, Rollout, Stats]:
         """`rollout.collect` in this learner's worlds, for its reward."""
         reward = functools.partial(self.learning_reward, state.policy.env)
-        return rollout.collect(self.simulator(state), key, state.worlds, memory, act, reward, self.rollout_steps)
+        return rollout.collect(
+            self.simulator(state), key, state.worlds, memory, act, reward, self.rollout_steps
+        )
 
     def learning_reward(self, env: Env, potential_before: Array, ts: TimeStep) -> Array:
         """float32[..., stream]: the weighted terms, with shaping by this learner's γ."""

@@ -1,9 +1,11 @@
 """The rows of the table that ends a run or a sweep."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from jax import Array
 
+from jaxswarm import cpu
 from jaxswarm.envs.contract import Policy
 from jaxswarm.evaluation.episodes import evaluate
 from jaxswarm.evaluation.intervals import Estimate, over_seeds, summarise
@@ -22,8 +24,11 @@ def of_seeds(config: RunConfig, name: str, policies: Sequence[Policy], key: Arra
 
 
 def of_baselines(config: RunConfig, key: Array) -> Rows:
+    """Side by side, since most of the time goes into compiling each."""
     scripts = config.env.baselines if config.run.baselines else {}
-    return {name: _score(config, build(config.env), key) for name, build in scripts.items()}
+    with ThreadPoolExecutor(cpu.num_cores()) as pool:
+        rows = pool.map(lambda build: _score(config, build(config.env), key), scripts.values())
+        return dict(zip(scripts, rows, strict=True))
 
 
 def _score(config: RunConfig, policy: Policy, key: Array) -> dict[str, Estimate]:

@@ -64,7 +64,9 @@ class Plan:
         count = math.prod(map(len, axes.values()))
         checks.integer("combinations × num_seeds", count * run.num_seeds, 1, MAX_RUNS)
 
-        choices = (nest(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+        choices = (
+            nest(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
+        )
         variants, configs = [merged(options, chosen) for chosen in choices], {}
         recipe = recipe or default_recipe(learner, env, variants)  # One for all, to compare them.
         for variant in variants:

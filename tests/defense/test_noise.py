@@ -3,13 +3,12 @@ import numpy as np
 from scipy import stats
 
 from jaxswarm.envs.defense import arrays, noise
-from jaxswarm.envs.sampling import as_uniform
 
 
 def test_draws_have_their_distributions_and_are_unrelated():
     keys = jax.vmap(jax.random.key)(np.arange(2000))  # Neighbouring seeds are the hard case.
-    first, second = jax.vmap(lambda key: noise.words(key, (4,), (3, 50)))(keys)
-    uniform, normal = np.array(as_uniform(first)), np.array(noise.normal(second), float)
+    first, second = jax.vmap(lambda key: noise.draw(key, (4,), (3, 50)))(keys)
+    uniform, normal = np.array(first), np.array(second, float)
     assert stats.kstest(uniform.ravel(), "uniform").pvalue > 0.01
     assert stats.kstest(normal.ravel(), "norm").pvalue > 0.01
     assert stats.kstest((normal**2).sum(1).ravel(), "chi2", (3,)).pvalue > 0.01
@@ -22,5 +21,4 @@ def test_series_match_their_functions():
     angle = np.linspace(-3.1415, 3.1415, 1001, dtype=np.float32)
     np.testing.assert_allclose(arrays.cos_and_sin(angle), [np.cos(angle), np.sin(angle)], atol=1e-6)
     y, x = 7 * np.sin(angle), 7 * np.cos(angle)
-    np.testing.assert_allclose(arrays.arctan2(y, x), angle, atol=1e-6)
-    np.testing.assert_allclose(arrays.arctan2(y, x, arrays.ROUGH_ARCTAN), angle, atol=1e-4)
+    np.testing.assert_allclose(arrays.rough_arctan2(y, x), angle, atol=1e-4)

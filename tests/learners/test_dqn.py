@@ -1,3 +1,5 @@
+import functools
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -16,7 +18,7 @@ from jaxswarm.networks.policy import NetworkPolicy
 
 SMALL = {"batch_size": 32, "replay_size": 2000, "learning_starts": 200, "target_rate": 0.1}
 window = jax.jit(jax.vmap(Replay.window, (None, None, 0, None, None)), static_argnums=3)
-add = jax.jit(Replay.add)
+add = jax.jit(lambda replay, row: replay.add(jax.tree.map(lambda x: x[None], row)))
 
 
 def first_q(learner, state, choose):
@@ -144,13 +146,32 @@ def test_team_credit_reaches_the_last_step_of_a_drone_that_never_moved_again(n_s
     assert (found.weight[:, 0] == 0).tolist() == [paid > 0 for paid in returns]
 
 
+@pytest.mark.parametrize("count", [3, 11])
+def test_a_rollout_is_added_as_its_rows_would_be_one_by_one(count):
+    first, *rows = random_rows(np.random.default_rng(0), count + 1)
+    replay = add(Replay.empty(first, 8), first)
+    together = replay.add(jax.tree.map(lambda *x: np.stack(x), *rows))
+    chex.assert_trees_all_equal(together, functools.reduce(add, rows, replay))
+
+
+def test_nothing_is_learned_before_learning_starts():
+    env = Probe.create()
+    learner = DQN.for_task(env, SMALL | {"num_envs": 16, "learning_starts": 200})
+    first, update = jax.jit(learner.init)(0, env), jax.jit(learner.update)
+    second, stats = update(first)
+    for part in ("policy", "target_params", "optimiser", "since_sync"):
+        chex.assert_trees_all_equal(getattr(first, part), getattr(second, part))
+    assert not stats["learner/td_error"].any()
+    assert update(second)[1]["learner/td_error"].all()
+
+
 def test_stored_features_are_those_of_the_stored_observations():
     env = jaxswarm.make("search", num_drones=1, max_rounds=2, grid_size=8)
 
     def rows(features):
         options = {"num_envs": 4, "replay_size": 40, "replay_features": features}
         learner = DQN.for_task(env, options)
-        state, _ = learner.collect(jax.random.split(jax.random.key(0), 5), learner.init(0, env))
+        state, _ = learner.collect(jax.random.key(0), learner.init(0, env))
         stored = jax.tree.map(lambda x: x[:, :4], state.replay.rows)
         return jax.vmap(jax.vmap(state.policy.encode))(stored.obs).vector, stored.is_step
 
@@ -165,8 +186,8 @@ def test_a_truncated_step_keeps_its_final_observation():
 
     @jax.jit
     def sample():
-        state, _ = learner.collect(jax.random.split(jax.random.key(0), 5), learner.init(0, env))
-        return state.replay.sample(jax.random.key(1), 64, 3, 0.5)
+        state, _ = learner.collect(jax.random.key(0), learner.init(0, env))
+        return state.replay.windows(*state.replay.draw(jax.random.key(1), (64,)), 3, 0.5)
 
     batch = jax.device_get(sample())
     timed_out = (batch.row.is_step & ~batch.row.ends)[:, 0]

@@ -65,65 +65,58 @@ def test_only_a_recurrent_network_remembers_the_cue():
 
 def test_the_first_ratio_is_one_across_episode_ends():
     learner, state, batch = a_batch(Probe.create("memory"), network={"gru_width": 8})
-    assert batch.rollout.done[:-1].any()
-    assert np.abs(batch.rollout.memory[0]).max() > 0.01
-    assert not batch.rollout.memory[2].any()  # Cleared before an episode's first observation.
+    assert batch.rollout.restarts[:-1].any()
+    assert np.abs(batch.rollout.seen.memory[0]).max() > 0.01
+    assert not batch.rollout.seen.memory[2].any()  # Cleared before an episode's first observation.
     logit, value = ppo.replay(state.policy, batch.rollout)
-    assert_allclose(logit, batch.rollout.logit, atol=1e-7)
-    assert_allclose(value, batch.rollout.value, atol=1e-6)
+    assert_allclose(logit, batch.rollout.seen.logit, atol=1e-7)
+    assert_allclose(value, batch.rollout.seen.value, atol=1e-6)
     assert gradient(learner, state, batch)[0][1]["kl"] < 1e-9
 
 
 def test_a_rollout_ends_with_the_value_of_what_comes_next():
-    learner, state, batch = a_batch(Probe.create("memory"), network={"gru_width": 8})
-    following = jax.jit(learner.collect)(jax.random.key(1), state)[1].value[0]
-    assert not batch.rollout.done[-1].any()
+    options = {"network": {"gru_width": 8}, "normalise_reward": False}
+    learner, state, batch = a_batch(Probe.create("memory"), **options)
+    following = jax.jit(learner.collect)(jax.random.key(1), state)[1].seen.value[0]
+    last = jax.tree.map(lambda x: x[-1], batch.rollout)
+    assert not last.restarts.any()
     assert np.abs(following).min() > 1e-4
-    assert_allclose(batch.rollout.final_value[-1], following, atol=1e-6)
-
-
-def test_unoptimised_code_bootstraps_from_the_same_values():
-    def rollout(optimise):
-        return a_batch(Probe.create("fault"), num_envs=9, optimise_code=optimise)[2].rollout
-
-    grouped, whole = rollout(True), rollout(False)
-    assert grouped.final_value[:-1].any()
-    assert_allclose(whole.final_value, grouped.final_value, atol=1e-6)
+    assert_allclose(batch.advantage[-1], last.reward + 0.8 * following - last.seen.value, atol=1e-6)
 
 
 def test_advantages_match_a_plain_loop():
     generator = np.random.default_rng(0)
     _, _, batch = a_batch(Probe.create())
     shape = batch.advantage.shape
-    value, final_value, reward = generator.normal(size=(3, *shape))
+    value, reward = generator.normal(size=(2, *shape))
+    next_value = np.concatenate([value[1:], generator.normal(size=(1, *shape[1:]))])
     stream, acted = (
         generator.choice([GOES_ON] * 3 + [BOOTSTRAPS, ENDS], shape),
         generator.random(shape) < 0.7,
     )
-    rollout = batch.rollout.replace(
-        value=value, final_value=final_value, reward=reward, stream=stream, acted=acted
-    )
+    seen = batch.rollout.seen.replace(value=value)
+    rollout = batch.rollout.replace(seen=seen, reward=reward, stream=stream, agent_acted=acted)
     expected = np.zeros(shape)
     for lane in np.ndindex(shape[1:]):
         # The λ-return from the next step on, mixed with its value.
-        following = final_value[-1][lane]
+        following = next_value[-1][lane]
         for at in ((time, *lane) for time in reversed(range(shape[0]))):
-            rest = {GOES_ON: following, BOOTSTRAPS: final_value[at], ENDS: 0}[stream[at]]
+            rest = {GOES_ON: following, BOOTSTRAPS: next_value[at], ENDS: 0}[stream[at]]
             if acted[at] or stream[at] != BOOTSTRAPS:
                 expected[at] = reward[at] + 0.9 * rest - value[at]
             following = value[at] + 0.7 * expected[at]
-    assert_allclose(ppo.advantages(rollout, 0.9, 0.7), expected, atol=1e-5)
+    assert_allclose(ppo.advantages(rollout, next_value[-1], 0.9, 0.7), expected, atol=1e-5)
 
 
 def test_junk_in_inactive_slots_leaves_the_gradient_alone():
     learner, state, batch = a_batch(Probe.create("fault"))
     rollout, idle = batch.rollout, ~batch.rollout.valued
-    assert 0 < idle.mean() < 0.5
-    vector = jnp.where(idle[..., None], 77, rollout.inputs.vector)
+    assert 0 < idle.mean() <= 0.6  # A broken agent, and the rest after a time-out.
+    inputs = rollout.seen.inputs
+    inputs = inputs.replace(vector=jnp.where(idle[..., None], 77, inputs.vector))
+    seen = rollout.seen.replace(inputs=inputs, value=rollout.seen.value + 9 * idle)
     junk = batch.replace(
-        rollout=rollout.replace(
-            inputs=rollout.inputs.replace(vector=vector), value=rollout.value + 9 * idle
-        ),
+        rollout=rollout.replace(seen=seen),
         advantage=batch.advantage + 1e3 * idle,
         log_prob=batch.log_prob - 1e3 * idle,
     )
@@ -143,7 +136,7 @@ def test_rewards_stay_with_their_world_and_agent():
     _, _, batch = a_batch(Probe.create("cue"), normalise_reward=False)
     rollout = batch.rollout
     assert rollout.reward.shape == (7, 5, 2)
-    cue = rollout.inputs.vector[..., :2].argmax(-1)
+    cue = rollout.seen.inputs.vector[..., :2].argmax(-1)
     assert_array_equal(rollout.reward, rollout.action == cue)
     assert 0.2 < rollout.reward.mean() < 0.8
 
@@ -152,7 +145,7 @@ def test_compact_observations_give_the_same_gradient_as_stored_features(monkeypa
     stored = gradient(*a_batch(Probe.create()))
     monkeypatch.setattr(ppo, "MAX_FEATURE_BYTES", 0)
     learner, state, batch = a_batch(Probe.create())
-    assert not isinstance(batch.rollout.inputs, jaxswarm.Features)
+    assert not isinstance(batch.rollout.seen.inputs, jaxswarm.Features)
     chex.assert_trees_all_close(gradient(learner, state, batch), stored, atol=1e-7)
 
 

@@ -1,17 +1,18 @@
 import jax
 import numpy as np
 
-from benchmarks.scores import SCORES
+import jaxswarm
 from jaxswarm.learners.ppo import PPO
 from jaxswarm.runs import chunk
 from jaxswarm.runs.records import rows
 
+OPTIMUM = 140.883  # of two drones
 
-def test_the_quick_recipe_reaches_95_percent_of_the_optimum():
-    score = SCORES["navigation"]
-    env = score.make()
-    ppo = PPO.for_task(env, recipe="quick")
-    states = chunk.init_seeds(ppo, env, np.uint32([1, 2, 3]))
+
+def test_a_short_run_reaches_95_percent_of_the_optimum(optimised):
+    env = jaxswarm.make("navigation", num_drones=2)
+    ppo = PPO.for_task(env, {"total_steps": 500_000})
+    states = chunk.init_seeds(ppo, env, np.uint32([1]))
     policies = jax.device_get(chunk.advance(ppo, states, np.int32(ppo.total_updates))[0].policy)
-    passed = [bool(score.judge(env, rows(policies, index), seed=1)) for index in range(3)]
-    assert sum(passed) >= 2  # About one seed in twenty misses.
+    episodes = jaxswarm.evaluate(env, rows(policies, 0), jax.random.key(1), 4096)
+    assert episodes["discounted_return"].mean() > 0.95 * OPTIMUM

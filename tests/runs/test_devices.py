@@ -4,12 +4,14 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 
 import jax
 import numpy as np
 import pytest
+from locations import ROOT
 from probes import Probe
 from running import launch, python, refusal, weights
 
@@ -17,7 +19,7 @@ import jaxswarm
 from jaxswarm import cpu
 from jaxswarm.commands import training
 from jaxswarm.learners.footprint import Sizes
-from jaxswarm.runs import chunk, devices, logs
+from jaxswarm.runs import chunk, devices, hosts, logs, loop
 from jaxswarm.runs.config import RunConfig, learner_class
 from jaxswarm.runs.loop import resume
 from jaxswarm.runs.tuning import Plan
@@ -139,41 +141,92 @@ def accelerator(monkeypatch):
     monkeypatch.setattr(devices, "memory_limit", lambda: 16 * 2**30)
 
 
-@pytest.mark.parametrize("learner", ["ppo", "dqn"])
-@pytest.mark.parametrize("task", ["search", "navigation", "defense", "recharge"])
-def test_an_accelerators_chunk_is_wide_and_lowers_with_no_callback(task, learner, accelerator):
-    env = jaxswarm.make(task)
-    wide = RunConfig.resolve(learner, env, "default", {}).learner
-    recipe = learner_class(learner).for_task(env)
-    assert wide.num_envs >= 2048
-    assert wide.total_updates == recipe.total_updates
-    assert wide.network.dtype == {"ppo": "bfloat16", "dqn": "float32"}[learner]
-    states = chunk.shapes(wide, env, np.uint32([0, 1]))
-    traced = chunk.programs(wide)[1].trace(wide, states, np.int32(1))
-    assert not traced.jaxpr.effects
-    for platform in ("cuda", "tpu"):
-        text = traced.lower(lowering_platforms=(platform,)).as_text()
-        assert "stablehlo.while" in text
-        assert not any(word in text for word in ("callback", "stablehlo.send", "infeed", "outfeed"))
+def test_an_accelerator_gets_its_recipe_unless_the_options_or_the_memory_shrink_it(
+    accelerator, monkeypatch
+):
+    def chosen(recipe=None, learner="ppo", env=None, **options):
+        return RunConfig.resolve(learner, env or jaxswarm.make("search"), recipe, options).recipe
+
+    for options in ({}, {"total_steps": 1e8}, {"num_envs": 16_384}, {"num_seeds": 3}):
+        assert chosen(**options) == "accelerator"
+    for options in (
+        {"total_steps": 1e5},
+        {"num_envs": 100},
+        {"learner": "dqn", "replay_size": 2e3},
+    ):
+        assert chosen(**options) == "default"
+    assert chosen("default") == chosen(env=Probe.create()) == "default"
+    assert chosen("accelerator", num_envs=64) == "accelerator"
+    monkeypatch.setattr(devices, "memory_limit", lambda: 2**27)
+    assert chosen() == "default"
 
 
-def test_a_users_sizes_and_the_memory_limit_the_widening(accelerator, monkeypatch):
-    def worlds(recipe="default", **options):
-        return RunConfig.resolve("ppo", jaxswarm.make("search"), recipe, options).learner.num_envs
+def test_a_sweep_has_one_recipe_and_a_cpu_keeps_its_own(accelerator, monkeypatch):
+    def recipes(**over):
+        plan = Plan.resolve("ppo", jaxswarm.make("search"), None, {}, over)
+        return {config.recipe for config in plan.configs.values()}
 
-    assert (worlds(), worlds(total_steps=2e7), worlds(total_steps=1e5)) == (4096, 512, 256)
-    assert (worlds(num_envs=100), worlds("published_small")) == (100, 64)
-    monkeypatch.setattr(devices, "memory_limit", lambda: 2**28)
-    assert 256 < worlds() < 4096
+    assert recipes(clip=[0.1, 0.2]) == {"accelerator"}
+    assert recipes(num_envs=[64, 8192]) == {"default"}
+    monkeypatch.undo()
+    assert recipes(clip=[0.1, 0.2]) == {"default"}
 
 
-def test_widening_refuses_no_valid_run_and_is_alike_in_a_sweep(accelerator):
-    fleet = jaxswarm.make("recharge", num_chargers=64, num_clients=4)
-    assert 64 < RunConfig.resolve("dqn", fleet, "default", {}).learner.num_envs < 4096
-    over = {"network": {"shared_widths": [(8,), (4096, 4096)]}}
-    plan = Plan.resolve("ppo", jaxswarm.make("search"), "default", {"num_seeds": 4}, over)
-    (steps,) = {config.learner.total_steps for config in plan.configs.values()}
-    assert 1e7 < steps < 1.6e8
+@pytest.mark.parametrize(("visible", "taken"), [("0", [0]), ("GPU-1f", [0]), ("0,1", None)])
+def test_a_slurm_task_with_a_gpu_of_its_own_takes_that(visible, taken, monkeypatch):
+    for name in (*hosts.SLURM_VARIABLES, "SLURM_LOCALID"):
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(hosts, "_initialise", (settings := {}).update)
+    hosts.join_slurm()
+    assert settings["local_device_ids"] == taken
+
+
+def fake_driver(folder, monkeypatch, answer):
+    (folder / "nvidia-smi").write_text(f"#!/bin/sh\nprintf '{answer}'\n")
+    (folder / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize("answer", ["GPU 0: NVIDIA H100", "No devices were found"])
+def test_the_first_line_names_the_devices_and_an_unused_gpu(answer, tmp_path, monkeypatch, capsys):
+    fake_driver(tmp_path, monkeypatch, answer)
+    monkeypatch.setattr(loop, "complete", lambda folder: loop.Run(folder.path, [], None))
+    training.main("ppo", ["--env", "probe", "--out", str(tmp_path / "run")])
+    first = capsys.readouterr().err.splitlines()[0]
+    assert "× cpu" in first
+    assert ("GPU is present and unused" in first) == ("H100" in answer)
+
+
+@pytest.mark.parametrize(
+    ("answer", "extras"),
+    [
+        (r"580.65.06, 9.0\n", "dev,cuda13"),
+        (r"590.44, 12.0\n590.44, 7.0\n", "dev,cuda12"),
+        (r"535.104.05, 8.0\n", "dev,cuda12"),
+        (r"470.82, 8.0\n", "dev"),
+        ("NVIDIA-SMI has failed", "dev"),
+    ],
+)
+def test_make_installs_the_cuda_that_the_driver_takes(answer, extras, tmp_path, monkeypatch):
+    fake_driver(tmp_path, monkeypatch, answer)
+    monkeypatch.delenv("MAKEFLAGS", raising=False)
+    plan = subprocess.check_output(["make", "-n", "train", f"VENV={tmp_path}"], cwd=ROOT, text=True)
+    assert f'".[{extras}]"' in plan
+
+
+def test_help_starts_no_accelerator():
+    program = """
+import contextlib, jax
+from jaxswarm.commands import console
+for words in [*([name, "--help"] for name in console.COMMANDS), ["list"]]:
+    jax.clear_caches(); jax.extend.backend.clear_backends()
+    jax.config.update("jax_platforms", "absent")  # To start it would be an error.
+    with contextlib.suppress(SystemExit):
+        console.main(words)
+print("[]")
+"""
+    assert held(python("import jax.extend.backend" + program)) == []
 
 
 @pytest.mark.parametrize(
@@ -204,18 +257,19 @@ def test_the_estimate_is_near_the_compilers_own(name):
     assert 0.5 < estimate / (used.argument_size_in_bytes + used.temp_size_in_bytes) < 2
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator takes runs side by side")
-def test_several_runs_on_a_cpu_need_one_more_copy_and_the_estimate_knows(monkeypatch):
+def test_runs_on_a_cpu_take_turns_with_no_copy_and_the_estimate_knows(monkeypatch):
     env = jaxswarm.make("navigation", num_drones=1)
     learner = learner_class("dqn").for_task(env)
-    states = chunk.shapes(learner, env, np.arange(3, dtype=np.uint32))
+    states = chunk.shapes(learner, env, np.uint32([0]))
     program = chunk.programs(learner)[1].lower(learner, states, np.int32(1)).compile()
     used = program.memory_analysis()
     assert used.temp_size_in_bytes < used.argument_size_in_bytes / 2
-    total = (used.argument_size_in_bytes + used.temp_size_in_bytes) * devices.mesh(learner).size
+    total = (3 * used.argument_size_in_bytes + used.temp_size_in_bytes) * devices.mesh(learner).size
     monkeypatch.setattr(devices, "memory_limit", lambda: 0.85 * total)
     with pytest.raises(jaxswarm.InputError, match="fewer than 3 seeds"):
         devices.check_memory(learner, env, 3)
+    monkeypatch.setattr(devices, "memory_limit", lambda: 1.2 * total)
+    devices.check_memory(learner, env, 3)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to some cores")

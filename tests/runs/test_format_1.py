@@ -6,13 +6,15 @@ Never make `tests/format_1` again. It lacks only the files that a run writes ane
 import json
 import shutil
 
+import numpy as np
 import pytest
 from locations import ROOT
 from running import weights
 
 import jaxswarm
 from jaxswarm.evaluation.episodes import final_key
-from jaxswarm.runs import logs
+from jaxswarm.runs import logs, migrations
+from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.loop import resume
 
 
@@ -39,7 +41,28 @@ def test_a_checkpoint_trains_on(folder):
     before = weights(checkpoint)
     run = resume(folder)
     after = weights(checkpoint)
-    assert after.keys() == before.keys()
+    assert after.keys() == before.keys() | {"worlds/resting"}
     assert 0 < after["num_updates"] - before["num_updates"] < 6
     assert logs.read(folder, "train")[: len(curve)] == curve
     assert run.report.results[folder.name]["discounted_return"].mean > 50
+
+
+def test_a_replay_keeps_every_row_at_its_age():
+    def by_age(arrays, name):
+        lanes = zip(arrays[name][0], arrays["replay/head"][0], strict=True)
+        return [rows[head - 1 - np.arange(len(rows))] for rows, head in lanes]
+
+    checkpoint = ROOT / "tests" / "format_1" / "dqn" / "checkpoints" / "latest.npz"
+    old, new = weights(checkpoint), weights(checkpoint)
+    for arrays in (old, new):  # As after time-outs, which added a row to single lanes.
+        arrays["replay/head"][0, ::3] -= 1
+    new = migrations.checkpoint(new)
+    assert len(np.unique(old["replay/head"])) > len(np.unique(new["replay/head"])) == 1
+    for name in (name for name in old if name.startswith("replay/rows/")):
+        np.testing.assert_array_equal(by_age(new, name), by_age(old, name))
+
+
+def test_a_run_of_the_withdrawn_quick_recipe_has_only_options_that_still_exist():
+    config = json.loads((ROOT / "tests" / "format_1" / "ppo" / "config.json").read_text())
+    config["options"] |= {"max_devices": 1, "optimise_code": False}
+    assert not RunConfig.from_document(config).learner.optimise_code

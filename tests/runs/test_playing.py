@@ -95,3 +95,11 @@ print(json.dumps([draws(8), draws(7), mesh(PPO()).size, mesh(PPO(max_devices=1))
     out, err = python(program).communicate(timeout=120)
     assert out, err
     assert json.loads(out) == [[2, 8], [1, 7], 2, 1]
+
+
+@pytest.mark.parametrize("num_steps", [0, 5, 32, 70])
+def test_an_accelerators_strides_take_the_same_steps(num_steps):
+    step = Partial(lambda key, total: 3 * total + jax.random.bits(key, total.shape))
+    inputs = step, jax.random.key(0), jnp.zeros(4, np.uint32), np.int32(num_steps)
+    strides, blocks = (jax.jit(f)(*inputs) for f in (playing._in_strides, playing._in_blocks))
+    assert strides.tolist() == blocks.tolist()

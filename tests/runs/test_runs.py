@@ -26,7 +26,7 @@ from jaxswarm.runs.policies import changed_settings
 
 def test_a_run_folder_is_complete(finished):
     config = json.loads((finished / "config.json").read_text())
-    assert (config["format_version"], config["options"]["total_steps"]) == (1, 40_000)
+    assert (config["format_version"], config["options"]["total_steps"]) == (2, 40_000)
     assert json.loads((finished / "versions.json").read_text())["jax"] == jax.__version__
     curve = logs.read(finished, "train")
     assert curve[0]["score"] < 2.5 < curve[-1]["score"]

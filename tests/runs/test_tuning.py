@@ -12,7 +12,8 @@ from running import SMALL, refusal, weights
 
 from jaxswarm.commands import training
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.runs import chunk, logs, tuning
+from jaxswarm.runs import logs, tuning
+from jaxswarm.runs.groups import Groups
 
 SWEEP = [*SMALL.split(), "--sweep.learning-rate", "1e-7", "1e-3", "--sweep.reward.task", "-1", "1"]
 
@@ -20,13 +21,13 @@ SWEEP = [*SMALL.split(), "--sweep.learning-rate", "1e-7", "1e-3", "--sweep.rewar
 @pytest.fixture
 def calls(monkeypatch):
     """The number of runs and the layers of each chunk."""
-    seen, advance = set(), chunk.advance
+    seen, advance = set(), Groups.advance
 
-    def spy(learner, states, count):
-        seen.add((len(states.seed), learner.network.policy_widths))
-        return advance(learner, states, count)
+    def spy(groups, count):
+        seen.add((len(groups.states), groups.learners[0].network.policy_widths))
+        return advance(groups, count)
 
-    monkeypatch.setattr(chunk, "advance", spy)
+    monkeypatch.setattr(Groups, "advance", spy)
     return seen
 
 
@@ -70,9 +71,12 @@ def test_shapes_run_in_turn_and_a_nan_loses_only_its_own_row(tmp_path, calls):
 def test_runs_side_by_side_as_on_an_accelerator_learn_the_same(monkeypatch):
     def trained():
         env = Probe.create()
-        learner = PPO.for_task(env, {"num_envs": 16}).replace(clip=np.float32([0.01, 0.3]))
-        states = chunk.init_seeds(learner, env, np.uint32([5, 5]))
-        return jax.device_get(chunk.advance(learner, states, np.int32(2))[0].policy.params)
+        learner = jax.tree.map(lambda x: np.float32([x, x]), PPO.for_task(env, {"num_envs": 16}))
+        learner = learner.replace(clip=np.float32([0.01, 0.3]))
+        groups = Groups.start(learner, env, np.uint32([5, 5]), lambda: None)
+        assert len(groups.states) == (2 if jax.default_backend() == "cpu" else 1)
+        groups.advance(2)
+        return groups.on_host(lambda states: states.policy.params)
 
     in_turn = trained()
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

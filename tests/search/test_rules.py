@@ -195,3 +195,13 @@ def test_each_plane_is_given_the_union_of_those_before_it(count):
     planes = np.random.default_rng(0).integers(0, 2**32, (count, 2, 5), np.uint32)
     expected = [np.bitwise_or.reduce(planes[:index]) for index in range(count)]
     assert_array_equal(bitplanes.earlier(jnp.asarray(planes)), expected)
+
+
+def test_floods_follow_a_path_that_is_longer_than_their_stride():
+    cells = np.ones((15, 15), bool)  # One lane, which winds through every other row.
+    cells[1::4, :-1] = cells[3::4, 1:] = False
+    free, (start, end) = bitplanes.pack(cells), jnp.array([[0, 0], [14, 0]])
+    source, goal = bitplanes.box(15, start), bitplanes.box(15, end)
+    assert_array_equal(bitplanes.flood(source, free), free)
+    assert bitplanes.distance(source, free, goal) == cells.sum() - 1 > 2 * 3 * 15
+    assert bitplanes.moves_towards(goal, free, start).tolist() == [False, False, False, True]

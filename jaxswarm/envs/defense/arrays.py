@@ -35,7 +35,7 @@ def look_up(table: Array, index: Array) -> Array:
 
 
 def rough_arctan2(y: Array, x: Array) -> Array:
-    """A series on a CPU, which does not vectorise `jnp.arctan2`: DQN would take a quarter longer."""
+    """A series on a CPU, which does not vectorise `jnp.arctan2`: DQN would be a quarter slower."""
 
     def fitted(y: Array, x: Array) -> Array:
         ratio = (jnp.abs(y) - jnp.abs(x)) / (jnp.abs(y) + jnp.abs(x) + 1e-30)

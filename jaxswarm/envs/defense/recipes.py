@@ -10,23 +10,60 @@ _SETS = {
     "value_widths": (32,),
 }
 
+_PPO: dict[str, Any] = {
+    "total_steps": 2_000_000,
+    "num_envs": 128,
+    "rollout_steps": 32,
+    "num_epochs": 1,
+    "num_minibatches": 8,
+    "learning_rate": 0.01,
+    "discount": 0.99,
+    "gae_lambda": 0.8,
+    "entropy_weight": 0.015,
+    "final_entropy_weight": 0.0,
+    # Damage comes long after the choices that let it through. A stop is paid at once.
+    "reward": {"task": 1.0, "potential": 0.0, "stopped": 0.5},
+    "network": _SETS | {"central_critic": True},
+}
+_PPO_WIDE = _PPO | {
+    "total_steps": 2_600_000,
+    "num_envs": 2048,
+    "rollout_steps": 8,
+    "learning_rate": 0.015,
+}
+
+_DQN: dict[str, Any] = {
+    "total_steps": 1_000_000,
+    "num_envs": 64,
+    "rollout_steps": 4,
+    "gradient_steps": 1,
+    "batch_size": 256,
+    "replay_size": 32_768,
+    "learning_rate": 0.005,
+    "discount": 0.95,
+    "n_step": 3,
+    "epsilon": 0.5,
+    "final_epsilon": 0.01,
+    # Scaled so that a typical drone is worth about 1.
+    "reward": {"task": 30.0, "potential": 0.0, "stopped": 30.0},
+    "network": _SETS,
+}
+_DQN_WIDE = _DQN | {
+    "total_steps": 1_800_000,
+    "num_envs": 2048,
+    "rollout_steps": 2,
+    "gradient_steps": 4,
+    "batch_size": 512,
+    "replay_size": 131_072,
+    "learning_starts": 16_000,
+    "learning_rate": 0.008,
+    "target_rate": 0.05,
+}
+
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "ppo": {
-        "default": {
-            "total_steps": 2_000_000,
-            "num_envs": 128,
-            "rollout_steps": 32,
-            "num_epochs": 1,
-            "num_minibatches": 8,
-            "learning_rate": 0.01,
-            "discount": 0.99,
-            "gae_lambda": 0.8,
-            "entropy_weight": 0.015,
-            "final_entropy_weight": 0.0,
-            # Damage comes long after the choices that let it through. A stop is paid at once.
-            "reward": {"task": 1.0, "potential": 0.0, "stopped": 0.5},
-            "network": _SETS | {"central_critic": True},
-        },
+        "default": _PPO,
+        "accelerator": _PPO_WIDE,
         # The benchmark's own network and settings. Its run was stopped short of its schedules.
         "published": {
             "total_steps": 80_000_000,
@@ -60,21 +97,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
         },
     },
     "dqn": {
-        "default": {
-            "total_steps": 1_000_000,
-            "num_envs": 64,
-            "rollout_steps": 4,
-            "gradient_steps": 1,
-            "batch_size": 256,
-            "replay_size": 32_768,
-            "learning_rate": 0.005,
-            "discount": 0.95,
-            "n_step": 3,
-            "epsilon": 0.5,
-            "final_epsilon": 0.01,
-            # Scaled so that a typical drone is worth about 1.
-            "reward": {"task": 30.0, "potential": 0.0, "stopped": 30.0},
-            "network": _SETS,
-        },
+        "default": _DQN,
+        "accelerator": _DQN_WIDE,
     },
 }

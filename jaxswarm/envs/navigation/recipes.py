@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxswarm.envs.navigation.env import Navigation
 
 MAX_EFFORT = 32
+MIN_WIDE_EFFORT = 4  # With thousands of worlds, a shorter run would have too few updates.
 NETWORK = {
     "encoder": "egocentric",
     "shared_widths": (64, 64),
@@ -54,7 +55,13 @@ def _ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
         "network": NETWORK
         | {"encoder": "moves", "body": "sets", "entity_widths": (), "shared_widths": (16,)},
     }
-    return {"default": default, "online": default | online}
+    accelerator = {
+        "total_steps": 1_250_000 * max(_effort(scenario), MIN_WIDE_EFFORT),
+        "num_envs": 2048,
+        "rollout_steps": 8,
+        "learning_rate": 8e-3,
+    }
+    return {"default": default, "accelerator": default | accelerator, "online": default | online}
 
 
 def _dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
@@ -80,7 +87,16 @@ def _dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
         "network": NETWORK,
     }
     joint = {"network": NETWORK | {"joint_actions": True, "policy_widths": (64,)}}
-    return {"default": default, "joint": default | joint}
+    accelerator = {
+        "total_steps": 600_000 * max(_effort(scenario), MIN_WIDE_EFFORT),
+        "num_envs": 2048,
+        "gradient_steps": 16,
+        "batch_size": 1024,
+        "learning_starts": 16_000,
+        "learning_rate": 4e-3,
+        "target_rate": 0.15,
+    }
+    return {"default": default, "accelerator": default | accelerator, "joint": default | joint}
 
 
 def recipes(env: "Navigation", learner: str) -> dict[str, dict[str, Any]]:

@@ -31,6 +31,20 @@ TUNED_REWARD = {
     "charger_loss": 1,
 }
 
+WIDE: dict[str, dict[str, Any]] = {
+    "ppo": {"total_steps": 8_400_000, "num_envs": 2048, "rollout_steps": 16, "learning_rate": 0.01},
+    "dqn": {
+        "total_steps": 8_000_000,
+        "num_envs": 2048,
+        "gradient_steps": 16,
+        "batch_size": 512,
+        "replay_size": 1_000_000,
+        "learning_starts": 16_000,
+        "learning_rate": 3e-3,
+        "target_rate": 0.05,
+    },
+}
+
 
 def recipes(env: Recharge, learner: str) -> dict[str, dict[str, Any]]:
     """`plain` learns from the task's reward. So does `default`, if the user has changed that."""
@@ -39,7 +53,11 @@ def recipes(env: Recharge, learner: str) -> dict[str, dict[str, Any]]:
     tuned = plain | {"reward": TUNED_REWARD}
     if learner == "ppo" and env.num_clients == 1:
         tuned["entropy_weight"] = 0.05  # With less, a third of the seeds settle on camping.
-    return {"default": tuned if usual else plain, "plain": plain}
+    default = tuned if usual else plain
+    wide = default | WIDE[learner]
+    if learner == "ppo" and usual:  # Without a pull, so few updates leave the chargers at the base.
+        wide["reward"] = TUNED_REWARD | {"potential": 0.3}
+    return {"default": default, "accelerator": wide, "plain": plain}
 
 
 def _ppo(env: Recharge) -> dict[str, Any]:

@@ -47,20 +47,55 @@ DENSE = {"shared_widths": (128, 64), "policy_widths": (), "value_widths": (), "t
 # The published module, at a size that a CPU can train.
 SMALL = PUBLISHED["network"] | {"body": "convnext_small", "init": "scaled"}
 
+_PPO: dict[str, Any] = {
+    "total_steps": 10_000_000,
+    "num_envs": 256,
+    "rollout_steps": 16,
+    "num_minibatches": 8,
+    "num_epochs": 1,
+    "learning_rate": 2e-3,
+    "gae_lambda": 0.85,
+    "discount": 0.98,
+    "reward": SHAPED | {"found": 4, "team_credit": 0.02},
+    "network": DENSE,
+}
+_PPO_WIDE = _PPO | {
+    "num_envs": 4096,
+    "rollout_steps": 8,
+    "learning_rate": 5e-3,
+}
+
+_DQN: dict[str, Any] = {
+    "total_steps": 5_000_000,
+    "num_envs": 128,
+    "rollout_steps": 4,
+    "gradient_steps": 2,
+    "batch_size": 256,
+    "replay_size": 300_000,
+    "replay_features": True,  # They are no larger than the observation, and dear to make.
+    "learning_rate": 2e-3,
+    "target_rate": 0.05,
+    "epsilon_share": 0.05,
+    "max_grad_norm": 10,
+    "final_epsilon": 0.005,
+    "discount": 0.95,
+    "reward": SHAPED | {"step": -0.1, "revisit": -0.1},  # Against flying in loops.
+    "network": DENSE | {"temperature": 0.01},
+}
+_DQN_WIDE = _DQN | {
+    "num_envs": 2048,
+    "gradient_steps": 8,
+    "batch_size": 1024,
+    "replay_size": 400_000,
+    "learning_starts": 16_000,
+    "learning_rate": 4e-3,
+    "target_rate": 0.1,
+}
+
 RECIPES: dict[str, dict[str, dict[str, Any]]] = {
     "ppo": {
-        "default": {
-            "total_steps": 10_000_000,
-            "num_envs": 256,
-            "rollout_steps": 16,
-            "num_minibatches": 8,
-            "num_epochs": 1,
-            "learning_rate": 2e-3,
-            "gae_lambda": 0.85,
-            "discount": 0.98,
-            "reward": SHAPED | {"found": 4, "team_credit": 0.02},
-            "network": DENSE,
-        },
+        "default": _PPO,
+        "accelerator": _PPO_WIDE,
         "pretrained": {
             "total_steps": 3_000_000,
             "num_envs": 128,
@@ -95,23 +130,8 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
         },
     },
     "dqn": {
-        "default": {
-            "total_steps": 5_000_000,
-            "num_envs": 128,
-            "rollout_steps": 4,
-            "gradient_steps": 2,
-            "batch_size": 256,
-            "replay_size": 300_000,
-            "replay_features": True,  # They are no larger than the observation, and dear to make.
-            "learning_rate": 2e-3,
-            "target_rate": 0.05,
-            "epsilon_share": 0.05,
-            "max_grad_norm": 10,
-            "final_epsilon": 0.005,
-            "discount": 0.95,
-            "reward": SHAPED | {"step": -0.1, "revisit": -0.1},  # Against flying in loops.
-            "network": DENSE | {"temperature": 0.01},
-        },
+        "default": _DQN,
+        "accelerator": _DQN_WIDE,
         "published": PUBLISHED,
         "published_small": {
             "total_steps": 100_000,

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import report
-from benchmarks.harness import Bench
+from benchmarks.harness import NO_CACHE, Bench
 from benchmarks.scores import RECIPE_BARS
 from benchmarks.throughput import PLAIN, ROLLOUTS
 from jaxswarm import cpu
@@ -26,7 +26,8 @@ from jaxswarm.runs.folder import RESULTS_FILE
 from jaxswarm.runs.policies import POLICY_FILE
 
 MAX_JOBS = 6  # at once; they mostly compile, and each takes a few GB of the GPU
-SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+# Without the cache, which would hand a second run the choices that compiled the first.
+SHARING = NO_CACHE | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 WORLDS, REHEARSAL_WORLDS = 65_536, 64
 REHEARSAL = {
     "ppo": "--total-steps 2048 --num-envs 32 --episodes 16",

@@ -66,7 +66,9 @@ def random_step(env: Env, key: Array, worlds: Worlds) -> tuple[Worlds, Any]:
     return worlds, (features, ts.reward)
 
 
-def random_rollout(env: Env, key: Array, carry: tuple[Worlds, Any]) -> tuple[Worlds, Any]:
+def random_rollout(
+    episode_steps: int, env: Env, key: Array, carry: tuple[Worlds, Any]
+) -> tuple[Worlds, Any]:
     """`scanned` for `random_step`, with the starts drawn beforehand."""
     simulator = AutoReset(env, len(carry[0].resting))
 
@@ -77,7 +79,9 @@ def random_rollout(env: Env, key: Array, carry: tuple[Worlds, Any]) -> tuple[Wor
         return ((worlds, (features, ts.reward)), starts), None
 
     keys = jax.random.split(key, 1 + ROLLOUT_STEPS)
-    return jax.lax.scan(step, (carry, simulator.draw(keys[0], ROLLOUT_STEPS)), keys[1:])[0][0]
+    return jax.lax.scan(
+        step, (carry, simulator.draw(keys[0], ROLLOUT_STEPS, episode_steps)), keys[1:]
+    )[0][0]
 
 
 def written(step: Step, key: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -104,7 +108,8 @@ class Player:
     def __init__(self, step: Step, worlds: Any, loop: str) -> None:
         began, self.calls = time.perf_counter(), 0
         if loop == ROLLOUTS:
-            self.step = Partial(random_rollout, *step.args)
+            (env,) = step.args
+            self.step = Partial(lambda *inputs: random_rollout(env.episode_steps, *inputs), env)
         else:
             self.step = Partial(written if loop == PLAY else scanned, step)
         self.per_rollout = ROLLOUT_STEPS if loop == PLAY else 1

@@ -72,10 +72,19 @@ def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
 class Options(struct.PyTreeNode):
     """Fields are `option`s, nested `Options`, or dictionaries of named numbers."""
 
+    @classmethod
+    def fields(cls) -> dict[str, dataclasses.Field[Any]]:
+        """Those that a user can set, and a run saves."""
+        every = dataclasses.fields(cls)
+        return {field.name: field for field in every if not field.metadata.get("derived")}
+
+    def to_document(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        return {name: values[name] for name in self.fields()}
+
     def override(self, values: Mapping[str, Any], prefix: str = "") -> Self:
         """A copy with `values`, each checked, in place of its own."""
-        fields = {field.name: field for field in dataclasses.fields(self)}
-        changes = {}
+        fields, changes = self.fields(), {}
         for key, value in values.items():
             name = checks.choice("option", f"{prefix}{key}", [prefix + known for known in fields])
             current = getattr(self, key)
@@ -92,7 +101,7 @@ class Options(struct.PyTreeNode):
 
     def describe(self, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
         """Each option's dotted name, value and meaning."""
-        for field in dataclasses.fields(self):
+        for field in self.fields().values():
             name, value = prefix + field.name, getattr(self, field.name)
             if isinstance(value, Options):
                 yield from value.describe(f"{name}.")

@@ -131,7 +131,8 @@ def _train(folder: RunFolder) -> None:
     where = f"{config.env.name} in {folder.path}, with {devices.describe(config.learner)}"
     _say(f"Training {name} on {where}", sys.stderr)
     recipe = f"Recipe {config.recipe}: " if config.recipe else ""
-    _say(f"{recipe}{size} in {config.learner.num_envs:,} worlds", sys.stderr)
+    shape = f"{config.learner.num_envs:,} worlds and {config.learner.total_updates:,} updates"
+    _say(f"{recipe}{size} in {shape}", sys.stderr)
     weights = (f"{weight:g} × {name}" for name, weight in config.learner.reward.items() if weight)
     _say(f"Reward learned from: {', '.join(weights)}", sys.stderr)
     if report := loop.complete(folder).report:

@@ -12,7 +12,6 @@ from jaxswarm.envs.contract import BOOTSTRAPS, Env, TimeStep, static
 
 Tree = TypeVar("Tree")
 
-GROUP_SHARE = 1 / 32  # of the rows, at most, that `replace_few` computes at a time
 MIN_STARTS = 16  # A smaller stock would run out by chance.
 
 
@@ -31,7 +30,7 @@ def take(rows: Array, tree: Tree) -> Tree:
 
 
 def replace_few(
-    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = GROUP_SHARE
+    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
 ) -> Tree:
     """`tree` with `compute(rows)` in the rows where `flag`, bool[env], is set.
 
@@ -56,7 +55,7 @@ def replace_few(
 
 
 def replace_where(
-    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = GROUP_SHARE
+    flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
 ) -> Tree:
     """`replace_few` on a CPU. An accelerator computes all rows sooner than it waits for one."""
     return jax.lax.platform_dependent(
@@ -104,13 +103,14 @@ class AutoReset(struct.PyTreeNode):
         keys, stepped, ts = self._step(key, worlds, action)
         if self.env.cheap_reset:
             return select(ts.done, self._starts(keys), stepped), stepped, ts
-        share = min(GROUP_SHARE, 1 / (2 * self.env.episode_steps))  # About what ends in a step.
-        following = replace_where(ts.done, lambda rows: self._starts(keys[rows]), stepped, share)
+        following = replace_where(
+            ts.done, lambda rows: self._starts(keys[rows]), stepped, self.env.ending_share
+        )
         return following, stepped, ts
 
-    def draw(self, key: Array, num_steps: int) -> Starts:
-        """The starts for `num_steps` calls of `advance`."""
-        count = num_starts(self.env, self.num_envs, num_steps)
+    def draw(self, key: Array, num_steps: int, episode_steps: int) -> Starts:
+        """The starts for `num_steps` calls of `advance`; see `Env.episode_steps`."""
+        count = num_starts(self.num_envs * num_steps, episode_steps)
         return Starts(self._starts(jax.random.split(key, count)) if count else None, jnp.int32(0))
 
     def advance(
@@ -125,6 +125,7 @@ class AutoReset(struct.PyTreeNode):
         keys, stepped, ts = self._step(key, worlds, action)
         # Finished episodes are absorbing, so they already pay nothing.
         ts = ts.replace(
+            acted=ts.acted & ~worlds.resting[:, None],
             stream=jnp.where(worlds.resting[:, None], BOOTSTRAPS, ts.stream),
             terminated=ts.terminated & ~worlds.resting,
             truncated=ts.truncated & ~worlds.resting,
@@ -150,8 +151,8 @@ class AutoReset(struct.PyTreeNode):
         return Worlds.of(*jax.vmap(self.env.reset)(keys))
 
 
-def num_starts(env: Env, num_envs: int, num_steps: int) -> int:
-    """The size of a stock. None is kept if every step of every world may need a start."""
-    if env.episode_steps == 1:
+def num_starts(num_steps: int, episode_steps: int) -> int:
+    """The size of a stock for so many steps in all. None is kept if each may need a start."""
+    if episode_steps == 1:
         return 0
-    return max(-(-num_envs * num_steps // env.episode_steps), min(MIN_STARTS, num_envs * num_steps))
+    return max(-(-num_steps // episode_steps), min(MIN_STARTS, num_steps))

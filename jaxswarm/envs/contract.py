@@ -207,10 +207,8 @@ class Env(Node):
     baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]]  # Scripts, cheap to evaluate.
     # True where drawing a start for every world costs less than picking out the finished ones.
     cheap_reset: ClassVar[bool] = False
-    # At most the mean length of an episode. A rollout draws one start for every so many of its
-    # steps before it begins, and worlds rest if those run out. At 1 it draws one within every
-    # step, which always suffices. A `static` field of this name may follow the settings.
-    episode_steps = 1
+    # Elsewhere, `AutoReset.step` draws for this share of them at a time: about what ends in a step.
+    ending_share: ClassVar[float] = 1 / 32
 
     @classmethod
     def create(cls) -> Self:
@@ -233,6 +231,15 @@ class Env(Node):
     def num_streams(self) -> int:
         """How many streams of values a world has: the team's, or one for each agent."""
         return 1 if self.centralised else self.num_agents
+
+    @property
+    def episode_steps(self) -> int:
+        """At most the mean length of an episode. It is read outside `jit`, so it may use leaves.
+
+        A rollout draws one start for every so many of its steps before it begins, and worlds rest
+        if those run out. At 1 it draws one within every step, which always suffices.
+        """
+        return 1
 
     @property
     def discount(self) -> float | Array:

@@ -11,7 +11,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm import checks, cpu
-from jaxswarm.envs.autoreset import GROUP_SHARE, replace_few, select
+from jaxswarm.envs.autoreset import replace_few, select
 from jaxswarm.envs.contract import Env, Policy, TimeStep, static
 
 MAX_EPISODES = 100_000_000
@@ -160,7 +160,7 @@ def _play_block(
             free & (episode < end),
             lambda rows: jax.vmap(start)(episode[rows]),
             slots,
-            stride * GROUP_SHARE,
+            stride * Env.ending_share,
         )
         blank = {name: jnp.zeros(batch_size) for name in results}
         begun = slots.replace(episode=episode), jnp.zeros(batch_size, bool), blank

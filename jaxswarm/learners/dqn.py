@@ -187,8 +187,8 @@ class DQN(Learner):
         size = (self.gradient_steps, self.batch_size // shards.count())
 
         def step(carry: tuple[Any, Any, Any, Array], inputs: tuple[Any, Array]) -> Any:
-            (params, target_params, optimiser, since_sync), (places, key) = carry, inputs
-            batch = state.replay.windows(*places, self.n_step, self.gamma(policy.env))
+            (params, target_params, optimiser, since_sync), ((lanes, ages), key) = carry, inputs
+            batch = state.replay.windows(lanes, ages, self.n_step, self.gamma(policy.env))
             batch = _encoded(policy, batch)
             online, target = policy.replace(params=params), policy.replace(params=target_params)
             targets = jax.vmap(self.target, (None, None, 0))(online, target, batch)

@@ -26,7 +26,6 @@ class Sizes:
     """Bytes of the network's weights, and of the rest for one step of one world."""
 
     num_streams: int
-    episode_steps: int
     weights: int
     state: int
     obs: int
@@ -54,7 +53,6 @@ class Sizes:
         activations = [leaf for leaf in leaves if tuple(sorted(leaf.shape)) not in kernels]
         return cls(
             num_streams=env.num_streams,
-            episode_steps=env.episode_steps,
             weights=num_bytes(params),
             state=num_bytes(state),
             obs=num_bytes((ts.obs, ts.action_mask)),

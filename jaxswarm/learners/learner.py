@@ -11,7 +11,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import AutoReset, Worlds
+from jaxswarm.envs.autoreset import AutoReset, Worlds, num_starts
 from jaxswarm.envs.contract import ENDS, Env, TimeStep
 from jaxswarm.learners import rollout, shards
 from jaxswarm.learners.footprint import Need, Sizes
@@ -73,6 +73,8 @@ class Learner(Options):
         metadata={"about": "weight in the reward that is learned from"},
     )
     network: NetworkConfig = struct.field(default_factory=NetworkConfig)
+    # No option: `checked` takes it from the task, whose settings a compiled update cannot read.
+    episode_steps: int = struct.field(pytree_node=False, default=1, metadata={"derived": True})
 
     @classmethod
     def for_task(
@@ -88,9 +90,12 @@ class Learner(Options):
         return cls().override(recipes[name])
 
     def checked(self, env: Env) -> Self:
-        """These options with their encoder named, once they have passed `check`."""
+        """These options with what they take from the task, once they have passed `check`."""
         encoder = self.network.encoder or next(iter(env.encoders))
         learner = self.override({"network": {"encoder": encoder}})
+        learner = learner.replace(
+            episode_steps=checks.integer("episode_steps", env.episode_steps, 1)
+        )
         learner.check(env)
         return learner
 
@@ -119,7 +124,7 @@ class Learner(Options):
         # Weights, a gradient, Adam's two moments, and flat copies of these while it steps.
         weights = Need("network", "narrow the network", 6 * sizes.weights, kept=True, copied=True)
         worlds = self.num_envs * (sizes.state + sizes.obs)
-        starts = self.steps_per_update // sizes.episode_steps * (sizes.episode_steps > 1)
+        starts = num_starts(self.steps_per_update, self.episode_steps)
         stepping = 2 * worlds + self.num_envs * (sizes.features + sizes.activations // 2)
         return [
             weights,
@@ -178,7 +183,14 @@ class Learner(Options):
         """`rollout.collect` in this learner's worlds, for its reward."""
         reward = functools.partial(self.learning_reward, state.policy.env)
         return rollout.collect(
-            self.simulator(state), key, state.worlds, memory, act, reward, self.rollout_steps
+            self.simulator(state),
+            key,
+            state.worlds,
+            memory,
+            act,
+            reward,
+            self.rollout_steps,
+            self.episode_steps,
         )
 
     def learning_reward(self, env: Env, potential_before: Array, ts: TimeStep) -> Array:

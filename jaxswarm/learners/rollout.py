@@ -56,6 +56,7 @@ def collect(
     act: Act,
     reward: Reward,
     num_steps: int,
+    episode_steps: int,
 ) -> tuple[Worlds, Any, Rollout, Stats]:
     """Plays `num_steps` steps in every world, with starts and draws that are made beforehand.
 
@@ -81,7 +82,7 @@ def collect(
         flags = jnp.stack([*(ts.metrics[name] for name in env.metrics), ts.done, worlds.resting])
         return (following, starts, forget(rollout.restarts, memory)), (rollout, flags)
 
-    carry = worlds, simulator.draw(keys[0], num_steps), memory
+    carry = worlds, simulator.draw(keys[0], num_steps, episode_steps), memory
     inputs = keys[2:], jax.random.uniform(keys[1], (num_steps, NUM_DRAWS, *worlds.potential.shape))
     with jax.named_scope("rollout"):
         (worlds, _, memory), (rollout, flags) = jax.lax.scan(step, carry, inputs)

@@ -81,14 +81,14 @@ class ConvNeXtBody(nn.Module):
         rows, num_cells, width = cells.shape
         summary = self.param("class_token", nn.initializers.normal(0.02), (1, 1, width))
         places = self.param("places", nn.initializers.normal(0.02), (num_cells, width))
-        told = dense(self.config, context, width)[:, None]
+        told = _dense(self.config, context, width)[:, None]
         x = jnp.concatenate([jnp.tile(summary, (rows, 1, 1)), told, cells + places], 1)
         for _ in range(size.num_layers):
-            projected = dense(self.config, self._norm(x), 3 * width)
+            projected = _dense(self.config, self._norm(x), 3 * width)
             heads = projected.reshape(rows, -1, 3, size.num_heads, width // size.num_heads)
             attended = jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2))
-            x += dense(self.config, attended.reshape(x.shape), width)
-            x += dense(self.config, _gelu(dense(self.config, self._norm(x), 4 * width)), width)
+            x += _dense(self.config, attended.reshape(x.shape), width)
+            x += _dense(self.config, _gelu(_dense(self.config, self._norm(x), 4 * width)), width)
         x = self._norm(x)
         return jnp.concatenate([x[:, 0], x[:, 2:].mean(1)], -1)
 
@@ -100,7 +100,7 @@ class ConvNeXtBody(nn.Module):
         return self._layer(x.reshape(len(x), -1), size.local_width)
 
     def _layer(self, x: Array, width: int) -> Array:
-        return _gelu(self._norm(dense(self.config, x, width)))
+        return _gelu(self._norm(_dense(self.config, x, width)))
 
     def _norm(self, x: Array) -> Array:
         return _norm(self.config, x)
@@ -122,8 +122,8 @@ class Block(nn.Module):
     def __call__(self, x: Array) -> Array:
         config, width = self.config, x.shape[-1]
         branch = _conv(config, x, width, self.kernel, kernel_dilation=self.dilation, groups=width)
-        branch = _gelu(dense(config, _norm(config, branch), 4 * width))
-        branch = dense(config, ResponseNorm()(branch), width)
+        branch = _gelu(_dense(config, _norm(config, branch), 4 * width))
+        branch = _dense(config, ResponseNorm()(branch), width)
         scale = self.param("scale", nn.initializers.constant(1e-6), (width,))
         branch = (branch * scale).astype(x.dtype)
         return x + nn.Dropout(self.drop_rate, broadcast_dims=(1, 2, 3), deterministic=False)(branch)
@@ -194,6 +194,15 @@ def sliced_conv(
         return jnp.concatenate(shifted, -1) @ weights
     pairs = zip(shifted, weights.astype(jnp.float32), strict=True)
     return jnp.asarray(sum(view * weight for view, weight in pairs))
+
+
+def _dense(config: NetworkConfig, x: Array, width: int) -> Array:
+    """On a GPU, XLA lays maps and heads out in another order of axes. Without the barrier it
+    would fuse their reordering into the product, and then fail to find tiles for it."""
+    matrix = jax.lax.platform_dependent(
+        x.reshape(-1, x.shape[-1]), cuda=jax.lax.optimization_barrier, default=lambda x: x
+    )
+    return dense(config, matrix, width).reshape(*x.shape[:-1], width)
 
 
 def _norm(config: NetworkConfig, x: Array) -> Array:

@@ -17,12 +17,16 @@ DEFAULT_STEPS = 50_000  # per decision, for a task with no recipe named "online"
 
 
 class _FromHere(Env):
-    """As much of a task as auto-reset needs, with every episode starting from one state."""
+    """As much of a task as a rollout needs, with every episode starting from one state."""
 
-    cheap_reset = True
+    metrics: ClassVar = {}
 
     task: Env
     start: tuple[Any, TimeStep]
+
+    @property
+    def num_streams(self) -> int:
+        return self.task.num_streams
 
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
         return self.start
@@ -60,7 +64,8 @@ class OnlinePPO(Policy):
         state, decisions = memory
         # Later decisions only refine what the first has learned, so their steps are smaller.
         calmer = self.learner.replace(
-            learning_rate=self.learner.learning_rate / jnp.sqrt(1 + decisions)
+            learning_rate=self.learner.learning_rate / jnp.sqrt(1 + decisions),
+            episode_steps=1,  # The end may be one step away, and a start is only a copy.
         )
         learner = _LocalPPO(**vars(calmer), task=_FromHere(self.env, obs))
         # A new seed and a new count: schedules run once for each decision.

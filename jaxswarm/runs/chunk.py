@@ -71,12 +71,12 @@ def place(states: Any, like: Any) -> Any:
 def programs(learner: Learner, mesh: Mesh | None = None) -> tuple[Any, Any]:
     """The jitted functions behind `init_seeds` and `advance`, by default for the run's devices."""
     kind: Any = learner.state_class
-    convnext = learner.network.body.startswith("convnext")
-    return _programs(kind, mesh or devices.mesh(learner), learner.optimise_code, convnext)
+    tile = learner.network.body.startswith("convnext")
+    return _programs(kind, mesh or devices.mesh(learner), learner.optimise_code, tile)
 
 
 @functools.cache
-def _programs(state_class: type, mesh: Mesh, optimise: bool, convnext: bool) -> tuple[Any, Any]:
+def _programs(state_class: type, mesh: Mesh, optimise: bool, tile: bool) -> tuple[Any, Any]:
     whole, split = Spec(), shards.layout(state_class, Spec(None, shards.AXIS), Spec())
 
     def program(
@@ -87,12 +87,13 @@ def _programs(state_class: type, mesh: Mesh, optimise: bool, convnext: bool) -> 
             function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False
         )
         places = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (inputs, outputs))
+        options = cpu.training_options(len(mesh.local_devices), optimised, tile)
         return jax.jit(
             sharded,
             in_shardings=places[0],
             out_shardings=places[1],
             donate_argnums=donated,
-            compiler_options=_options(mesh, optimised, convnext),
+            compiler_options=options if mesh.devices.flat[0].platform == "cpu" else {},
         )
 
     def init(learner: Learner, env: Env, seeds: Array) -> Any:
@@ -105,14 +106,6 @@ def _programs(state_class: type, mesh: Mesh, optimise: bool, convnext: bool) -> 
         program(init, (whole, whole, whole), split, optimised=False),  # It runs only once.
         program(update, (whole, split, whole), (split, whole, whole), optimise, donated=(1,)),
     )
-
-
-def _options(mesh: Mesh, optimise: bool, convnext: bool) -> dict[str, Any]:
-    platform = mesh.devices.flat[0].platform
-    if platform == "cpu":
-        return cpu.training_options(len(mesh.local_devices), optimise, tile=convnext)
-    # XLA's own matrix products fail to tile ConvNeXt's heads of width 48. cuBLAS takes them.
-    return {"xla_gpu_enable_triton_gemm": False} if convnext and platform != "tpu" else {}
 
 
 def _updates(count: Array, learner: Learner, state: Any) -> tuple[Any, Stats, Array]:

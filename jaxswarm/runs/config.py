@@ -49,8 +49,8 @@ class RunConfig:
         """
         recipe = recipe or default_recipe(learner, env, [options])
         kind = learner_class(learner)
-        own = [field.name for field in dataclasses.fields(RunOptions)]
-        checks.known_keys("option", options, own + [f.name for f in dataclasses.fields(kind)])
+        own = RunOptions.fields()
+        checks.known_keys("option", options, [*own, *kind.fields()])
         run = RunOptions().override({key: options[key] for key in options if key in own})
         rest = {key: options[key] for key in options if key not in own}
         return cls(env, kind.for_task(env, rest, recipe), run, recipe)
@@ -65,8 +65,7 @@ class RunConfig:
                 "register that class, and resume from Python"
             )
         learner = learner_class(document["learner"])().override(document["options"])
-        learner.check(env)
-        return cls(env, learner, RunOptions().override(document["run"]))
+        return cls(env, learner.checked(env), RunOptions().override(document["run"]))
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -74,8 +73,8 @@ class RunConfig:
             "task": self.env.name,
             "task_class": _own_class(self.env),
             "settings": self.env.settings(),
-            "options": dataclasses.asdict(self.learner),
-            "run": dataclasses.asdict(self.run),
+            "options": self.learner.to_document(),
+            "run": self.run.to_document(),
         }
 
     @property

@@ -57,11 +57,23 @@ class Groups:
 
     def on_host(self, part: Callable[[Any], Any] = lambda states: states) -> Any:
         """That part of all states, [run, ...]. The next `advance` may write over it."""
-        return joined([hosts.gather(part(states)) for states in self.states])
+        parts = [part(states) for states in self.states]
+        if len(parts) == 1 or hosts.several():
+            return joined(hosts.gather(parts))
+        return jax.tree.map(_stacked, *parts)
 
 
 def joined(trees: list[Any]) -> Any:
     return trees[0] if len(trees) == 1 else jax.tree.map(lambda *x: np.concatenate(x), *trees)
+
+
+def _stacked(*runs: jax.Array) -> np.ndarray:
+    """Straight from the devices' pieces: to gather each run first would copy every replay twice."""
+    whole = np.empty((len(runs), *runs[0].shape), runs[0].dtype)
+    for place, run in enumerate(runs):
+        for piece in run.addressable_shards:
+            whole[place][piece.index] = piece.data
+    return whole[:, 0]
 
 
 def _split(tree: Any) -> list[Any]:

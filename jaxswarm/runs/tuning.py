@@ -52,7 +52,7 @@ class Plan:
         axes, fixed = _axes(over), dict(flatten(options))
         if both := axes.keys() & fixed.keys():
             raise InputError(f"{min(both)} is both set and swept")
-        own = {field.name for field in dataclasses.fields(RunOptions)}
+        own = set(RunOptions.fields())
         if shared := axes.keys() & {"env", *own}:
             raise InputError(
                 f"a sweep is over the learner's options, not {min(shared)}. "
@@ -71,7 +71,7 @@ class Plan:
         recipe = recipe or default_recipe(learner, env, variants)  # One for all, to compare them.
         for variant in variants:
             config = RunConfig.resolve(learner, env, recipe, variant)
-            clean = dict(flatten(dataclasses.asdict(config.learner)))
+            clean = dict(flatten(config.learner.to_document()))
             label = " ".join(f"{name}={clean.get(name)}" for name in axes)
             if label in configs:
                 raise InputError(f"the sweep has {label} twice")

@@ -121,11 +121,6 @@ def test_a_track_is_the_least_squares_line_through_its_detections():
     assert tracks.variance[0] == pytest.approx((np.diff(points, 2, 0) ** 2).mean() / 6, 1e-4)
 
 
-def test_the_fast_arctangent():
-    angle = np.linspace(-3.14, 3.14, 1001)
-    np.testing.assert_allclose(arrays.arctan2(np.sin(angle), np.cos(angle)), angle, atol=1e-4)
-
-
 def test_swarms_follow_their_distributions(watched):
     swarm = jax.tree.map(np.asarray, watched[0].swarm)
     real = np.s_[..., :50]

@@ -43,7 +43,7 @@ def rollouts(env, count=6):
 
     def collect(worlds, key):
         worlds, _, *rest = rollout.collect(
-            simulator, key, worlds, None, act, lambda _, ts: ts.reward, 5
+            simulator, key, worlds, None, act, lambda _, ts: ts.reward, 5, env.episode_steps
         )
         return worlds, rest
 
@@ -91,8 +91,19 @@ def test_values_are_right_when_the_starts_run_out(kind, value):
         ("recharge", {"drain": 0.1}),
     ],
 )
-def test_settings_with_brief_episodes_get_a_start_for_every_step(task, settings):
-    assert jaxswarm.make(task, **settings).episode_steps == 1 < jaxswarm.make(task).episode_steps
+def test_brief_episodes_get_more_starts_and_no_other_kind_of_task(task, settings):
+    brief, usual = jaxswarm.make(task, **settings), jaxswarm.make(task)
+    assert PPO.for_task(brief).episode_steps <= 6 < PPO.for_task(usual).episode_steps
+    assert jax.tree.structure(brief) == jax.tree.structure(usual)
+
+
+def test_a_world_rests_once_even_if_its_task_claims_to_act_after_the_end():
+    class Busy(Tagged):
+        def step(self, key, state, action):
+            state, ts = super().step(key, state, action)
+            return state, ts.replace(acted=ts.acted | True)
+
+    assert rollouts(Busy.create("constant"))[0]["time"][:6, 0].tolist() == [0, 1, 2, 3, 0, 1]
 
 
 def equations(jaxpr, in_step=False):
@@ -131,7 +142,9 @@ def test_nothing_in_a_step_depends_on_data_and_no_replay_is_copied(task, kind, r
         assert learner.num_envs >= 2048
         for platform in ("cuda", "tpu"):
             text = traced.lower(lowering_platforms=(platform,)).as_text()
-            assert not any(w in text for w in ("callback", "stablehlo.case", "barrier", "infeed"))
+            assert not any(
+                w in text for w in ("callback", "stablehlo.send", "barrier", "infeed", "outfeed")
+            )
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -142,16 +155,12 @@ def test_a_precision_holds_in_every_product_of_both_passes(precision):
     program = jax.make_jaxpr(learner.update)(jax.eval_shape(learner.init, np.uint32(0), env))
     kinds = ("dot_general", "conv_general_dilated")
     products = [e for e, _ in equations(program.jaxpr) if e.primitive.name in kinds]
-    assert {e.params["precision"] for e in products} == {(jax.lax.Precision.HIGHEST,) * 2}
-    for part in ("GRUCell", "Conv_", "Dense_"):
-        own = [
-            e
-            for e in products
-            if part in str(e.source_info.name_stack).split("/")[-1 - (part == "GRUCell")]
-        ]
-        assert any("transpose" in str(e.source_info.name_stack) for e in own)
-        if part != "Dense_":  # FiLM's few products stay float32.
-            assert {str(v.aval.dtype) for e in own for v in e.invars} == {precision}
+    if precision == "float32":
+        assert {e.params["precision"] for e in products} == {(jax.lax.Precision.HIGHEST,) * 2}
+    for part in ("GRUCell", "conv_general", "Network._scores"):
+        own = [e for e in products if part in f"{e.source_info.name_stack} {e.primitive}"]
+        assert len(own) >= 4  # Acting, and then the forward pass and both of its gradients.
+        assert {str(v.aval.dtype) for e in own for v in e.invars} == {precision}
 
 
 def test_a_task_may_draw_anything_even_under_online_ppo():

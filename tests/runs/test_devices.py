@@ -45,7 +45,7 @@ chunk.advance = spy
 training.main(sys.argv[1], sys.argv[2:])
 print(json.dumps(held))
 """
-OPTIONS = "--env probe --total-steps 2e4 --num-envs 64 --rollout-steps 12 --learning-rate 1e-2"
+OPTIONS = "--env probe --total-steps 2e4 --num-envs 64 --rollout-steps 12 --learning-rate 3e-3"
 OPTIONS += " --episodes 0 --num-evaluations 0"
 
 

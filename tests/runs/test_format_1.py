@@ -50,7 +50,7 @@ def test_a_checkpoint_trains_on(folder):
 def test_a_replay_keeps_every_row_at_its_age():
     def by_age(arrays, name):
         lanes = zip(arrays[name][0], arrays["replay/head"][0], strict=True)
-        return [rows[head - 1 - np.arange(len(rows))] for rows, head in lanes]
+        return [rows[(head - 1 - np.arange(len(rows))) % len(rows)] for rows, head in lanes]
 
     checkpoint = ROOT / "tests" / "format_1" / "dqn" / "checkpoints" / "latest.npz"
     old, new = weights(checkpoint), weights(checkpoint)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 MAX_DRONES = 4096
 MAX_ROWS = 16  # Zones, effectors, and classes of speed, payload or body.
 MAX_LENGTH = 1000.0  # Coordinates; beyond this float32 would blur the miss distance.
-USUAL_STEPS = 64  # Episodes are longer than this, but for extreme settings.
 HORIZONS = (10, 25, 50, 100, 200, 400)  # Steps to arrival by which a critic sorts the cost.
 
 
@@ -45,6 +45,7 @@ class Defense(Env):
 
     name: ClassVar[str] = "defense"
     centralised: ClassVar[bool] = True
+    ending_share: ClassVar[float] = 1 / 128
     metrics: ClassVar[Mapping[str, Metric]] = {
         "damage": Metric(lower_is_better=True),
         "tracking": Metric(),
@@ -78,7 +79,6 @@ class Defense(Env):
     stray_box: Array  # float32[xyz, (low, high)]; the goals of drones bound for no zone
     observation: str = static()
     num_slots: int = static()
-    episode_steps: int = static()
 
     @classmethod
     def create(
@@ -109,12 +109,10 @@ class Defense(Env):
         speeds = _table("speeds", speeds, (None,), 1, 1000)
         payload_costs = _table("payload_costs", payload_costs, (None,), 0.01, 1000)
         body_noise = _table("body_noise", body_noise, (None,), 0.01, 10)
-        start_box = _box("start_box", start_box)
         payloads, bodies = len(payload_costs), len(body_noise)
         return cls(
             observation=checks.choice("observation", observation, ("noisy", "published")),
             num_slots=checks.integer("num_slots", num_slots, high, MAX_DRONES),
-            episode_steps=_episode_steps(low, zones, speeds, start_box),
             num_drones=jnp.array([low, high], jnp.int32),
             zones=zones,
             effectors=_table("effectors", effectors, (None, 3), -MAX_LENGTH, MAX_LENGTH),
@@ -126,7 +124,7 @@ class Defense(Env):
             body_noise=body_noise,
             body_probs=_probs("body_probs", body_probs, (bodies,)),
             body_reports=_probs("body_reports", body_reports, (bodies, bodies)),
-            start_box=start_box,
+            start_box=_box("start_box", start_box),
             via_box=_box("via_box", via_box),
             stray_box=_box("stray_box", stray_box),
         )
@@ -151,6 +149,14 @@ class Defense(Env):
     def zone_centres(self) -> Array:
         """float32[xyz, zone]."""
         return jnp.pad(self.zones[:, :2].T, ((0, 1), (0, 0)))
+
+    @property
+    def episode_steps(self) -> int:
+        """Until the swarm has flown to the farthest zone, or each drone has had a shot."""
+        start, zones, speeds = jax.device_get((self.start_box, self.zones, self.speeds))
+        way = np.linalg.norm(start[:2].mean(1) - zones[:, :2], axis=-1).max()
+        shots = rules.CYCLE * min(self.num_drones.tolist()) / self.num_agents
+        return max(1, int(min(way / (speeds.mean() * STEP_TIME), shots)))
 
     @property
     def discount(self) -> float:
@@ -219,13 +225,6 @@ class Defense(Env):
         from jaxswarm.envs.defense import drawing
 
         return drawing.draw(self, figure, episode)
-
-
-def _episode_steps(num_drones: int, zones: Array, speeds: Array, start_box: Array) -> int:
-    """A swarm that is not tiny lasts until its slowest drone has flown to a zone."""
-    way = np.asarray(start_box).mean(1)[:2] - np.asarray(zones)[:, :2]
-    steps = np.linalg.norm(way, axis=-1).max() / (np.mean(np.asarray(speeds)) * STEP_TIME)
-    return USUAL_STEPS if num_drones >= 10 and steps >= USUAL_STEPS else 1
 
 
 def _table(name: str, value: Any, shape: tuple[int | None, ...], low: float, high: float) -> Array:

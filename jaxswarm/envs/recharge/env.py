@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxswarm import checks
@@ -40,7 +39,6 @@ MAX_CHARGERS = 64
 MAX_CLIENTS = 256
 MAX_STEPS = 50_000  # Times MAX_CLIENTS, still a whole number that float32 can count to.
 MAX_DRAIN = 0.1
-USUAL_STEPS = 32  # Episodes are longer than this, but for extreme settings.
 # The mean drain by (chargers, clients), set so that the scripts save most clients but not all.
 PRESET_DRAIN = {(1, 1): 0.008, (2, 4): 0.010, (4, 12): 0.008, (8, 32): 0.0068}
 CHARGER_SUPPLY = 0.025  # Energy per step that other fleets are asked for, per charger.
@@ -98,7 +96,6 @@ class Recharge(Env):
     num_nearest: int | None = static()
     moving_clients: bool = static()
     reward: str = static()  # Only names the preset that `weights` began as.
-    episode_steps: int = static()
 
     @classmethod
     def create(
@@ -157,7 +154,6 @@ class Recharge(Env):
             else checks.integer("num_nearest", num_nearest, 1, MAX_CLIENTS),
             moving_clients=checks.flag("moving_clients", moving_clients),
             reward=reward,
-            episode_steps=1,
             weights=_weights(reward, weights),
             curriculum=jnp.bool(checks.flag("curriculum", curriculum)),
             difficulty=real("difficulty", difficulty, 0, 1),
@@ -189,9 +185,7 @@ class Recharge(Env):
             raise checks.InputError(
                 f"client_speed must not pass the chargers' top speed, {env.top_speed:.4g}"
             )
-        # Unless it is cut short, an episode lasts until its last client has run dry.
-        steps = min(int(env.max_steps), np.mean(np.asarray(env.start_battery)) / float(env.drain))
-        return env.replace(episode_steps=USUAL_STEPS if steps >= USUAL_STEPS else 1)
+        return env
 
     @property
     def num_agents(self) -> int:
@@ -200,6 +194,12 @@ class Recharge(Env):
     @property
     def num_actions(self) -> int:
         return 3**self.num_dims
+
+    @property
+    def episode_steps(self) -> int:
+        """Unless it is cut short, an episode lasts until its clients have run dry."""
+        unaided = min(self.start_battery.tolist()) / self.drain.item()
+        return max(1, min(self.max_steps.item(), int(unaided)))
 
     @property
     def discount(self) -> float:

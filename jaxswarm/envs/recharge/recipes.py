@@ -32,7 +32,7 @@ TUNED_REWARD = {
 }
 
 WIDE: dict[str, dict[str, Any]] = {
-    "ppo": {"total_steps": 8_400_000, "num_envs": 2048, "rollout_steps": 16, "learning_rate": 0.01},
+    "ppo": {"total_steps": 12_000_000, "num_envs": 2048, "learning_rate": 0.012},
     "dqn": {
         "total_steps": 8_000_000,
         "num_envs": 2048,
@@ -56,7 +56,7 @@ def recipes(env: Recharge, learner: str) -> dict[str, dict[str, Any]]:
     default = tuned if usual else plain
     wide = default | WIDE[learner]
     if learner == "ppo" and usual:  # Without a pull, so few updates leave the chargers at the base.
-        wide["reward"] = TUNED_REWARD | {"potential": 0.3}
+        wide["reward"] = TUNED_REWARD | {"potential": 0.15}
     return {"default": default, "accelerator": wide, "plain": plain}
 
 

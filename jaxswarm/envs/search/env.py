@@ -34,7 +34,7 @@ MAX_GRID_SIZE = 128  # Observed cells are int8.
 MAX_ROUNDS = 100_000
 MAX_DENSITY = 0.9
 MIN_VISIT_DIGITS = 8  # Enough for 500 rounds, so that all usual budgets share one shape.
-USUAL_STEPS = 16  # Episodes on large grids are longer than this.
+USUAL_STEPS = 16  # Episodes on large grids are longer, but a smaller stock saves little.
 WALLED_IN = 0.41  # Past this density, the free cells fall apart into small pockets.
 
 Span = float | tuple[float, float]
@@ -53,10 +53,10 @@ class Search(Env):
     auto_nav: bool = static()
     num_slots: int = static()
     num_visit_digits: int = static()
-    episode_steps: int = static()
 
     name = "search"
     centralised = False
+    ending_share = 1 / 64
     metrics: ClassVar = {
         "success": Metric(binary=True),
         "spl": Metric(),
@@ -100,21 +100,17 @@ class Search(Env):
         drones = pair("num_drones", num_drones, checks.integer, 1, MAX_DRONES)
         rounds = pair("max_rounds", max_rounds, checks.integer, 1, MAX_ROUNDS)
         most_visits = rounds.tolist()[1] // 2 + 1  # Entering a cell again takes two moves.
-        densities = pair("density", density, checks.number, 0, MAX_DENSITY)
-        faults = pair("fault_prob", fault_prob, checks.number, 0, 1)
-        grid_size = checks.integer("grid_size", grid_size, 2, MAX_GRID_SIZE)
         return cls(
             num_drones=drones,
             vision_radius=pair("vision_radius", vision_radius, checks.integer, 0, MAX_GRID_SIZE),
             comm_range=pair("comm_range", comm_range, checks.integer, 0, 2 * MAX_GRID_SIZE),
-            density=densities,
-            fault_prob=faults,
+            density=pair("density", density, checks.number, 0, MAX_DENSITY),
+            fault_prob=pair("fault_prob", fault_prob, checks.number, 0, 1),
             max_rounds=rounds,
-            grid_size=grid_size,
+            grid_size=checks.integer("grid_size", grid_size, 2, MAX_GRID_SIZE),
             auto_nav=checks.flag("auto_nav", auto_nav),
             num_slots=drones.tolist()[1],
             num_visit_digits=max(MIN_VISIT_DIGITS, most_visits.bit_length()),
-            episode_steps=_episode_steps(grid_size, rounds, densities, faults),
         )
 
     @property
@@ -124,6 +120,14 @@ class Search(Env):
     @property
     def num_actions(self) -> int:
         return len(bitplanes.MOVES)
+
+    @property
+    def episode_steps(self) -> int:
+        """The target lies about a side of the grid away, unless obstacles wall the spawn in."""
+        if max(self.density.tolist()) > WALLED_IN:
+            return 1
+        lifetime = 1 / max(*self.fault_prob.tolist(), 1 / USUAL_STEPS)
+        return min(self.grid_size // 2, *self.max_rounds.tolist(), int(lifetime))
 
     @property
     def discount(self) -> float:
@@ -166,16 +170,6 @@ class Search(Env):
         from jaxswarm.envs.search import drawing
 
         return drawing.draw(self, figure, episode)
-
-
-def _episode_steps(size: int, rounds: Array, density: Array, fault_prob: Array) -> int:
-    """The target lies about a side of the grid away, unless obstacles wall the spawn in.
-
-    One value serves all usual settings, so that they share a compilation.
-    """
-    steps = max(1, min(size // 2, USUAL_STEPS))
-    cut_short = min(rounds.tolist()) < steps or max(fault_prob.tolist()) * steps > 0.5
-    return 1 if cut_short or max(density.tolist()) > WALLED_IN else steps
 
 
 def _report(

@@ -199,7 +199,7 @@ def _fuse(beliefs: Beliefs, news: Beliefs, linked: Array) -> tuple[Beliefs, Beli
             known = jnp.where(group, new | pooled, known)
             return known, known[drone]
 
-        turns = np.arange(len(known)), new, linked
+        turns = jnp.arange(len(known)), new, linked
         return jax.lax.scan(turn, known, turns, unroll=len(known) <= MAX_UNROLLED)
 
     seen, own_seen = share(beliefs.seen, news.seen)

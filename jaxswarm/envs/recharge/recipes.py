@@ -34,7 +34,7 @@ TUNED_REWARD = {
 WIDE: dict[str, dict[str, Any]] = {
     "ppo": {"total_steps": 12_000_000, "num_envs": 2048, "learning_rate": 0.012},
     "dqn": {
-        "total_steps": 8_000_000,
+        "total_steps": 9_800_000,
         "num_envs": 2048,
         "gradient_steps": 16,
         "batch_size": 512,
@@ -42,6 +42,7 @@ WIDE: dict[str, dict[str, Any]] = {
         "learning_starts": 16_000,
         "learning_rate": 3e-3,
         "target_rate": 0.05,
+        "n_step": 10,
     },
 }
 

@@ -47,8 +47,8 @@ SCORES = {
     )
 }
 
-# What an `accelerator` recipe reaches at seed 0: the default recipe's score, less 3% for PPO and
-# 5% for DQN. On `search`, PPO has bars of its own.
+# What an `accelerator` recipe should reach: the default recipe's score in 0.3.1, less 3% for PPO
+# and 5% for DQN. On `search`, PPO has bars of its own.
 RECIPE_BARS = {
     ("ppo", "search"): {"success": 0.99, "spl": 0.82},
     ("ppo", "defense"): {"damage": 16.9},

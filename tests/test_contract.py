@@ -13,7 +13,7 @@ from scipy import stats
 import jaxswarm
 from jaxswarm.envs.autoreset import replace_few
 from jaxswarm.envs.registry import TASKS
-from jaxswarm.envs.sampling import sample, sample_allowed
+from jaxswarm.envs.sampling import pick, sample_allowed
 from jaxswarm.testing import check_contract
 
 
@@ -103,7 +103,8 @@ def test_sparse_work_follows_the_number_of_finished_worlds(num_flagged, num_comp
 
 def test_sampling_follows_the_logits_and_the_mask():
     logits = jnp.tile(jnp.log(jnp.array([0.1, 0, 0.6, 0.3, 0])), (20_000, 1))
-    shares = np.bincount(sample(jax.random.key(0), logits), minlength=5) / 20_000
+    draws = jax.random.uniform(jax.random.key(0), (20_000,))
+    shares = np.bincount(pick(draws, logits), minlength=5) / 20_000
     assert shares.tolist() == [pytest.approx(p, rel=0.06) for p in (0.1, 0, 0.6, 0.3, 0)]
     mask = np.tile(np.arange(51) % 3 > 0, (200_000, 1))
     counts = np.bincount(sample_allowed(jax.random.key(1), mask), minlength=51)

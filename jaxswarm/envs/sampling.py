@@ -17,13 +17,8 @@ def mask_scores(scores: Array, action_mask: Array) -> Array:
     return jnp.where(action_mask, scores, MASKED)
 
 
-def sample(key: Array, logits: Array) -> Array:
-    """int32[...] from logits [..., action]."""
-    return pick(jax.random.uniform(key, logits.shape[:-1]), logits)
-
-
 def pick(draw: Array, logits: Array) -> Array:
-    """`sample` from uniform draws, float32[...].
+    """int32[...] from uniform draws, float32[...], and logits [..., action].
 
     Inverts the distribution function: one random number per choice, where the Gumbel trick
     takes one per action.
@@ -59,13 +54,13 @@ def pick_allowed(draw: Array, action_mask: Array) -> Array:
     count = jax.lax.population_count(words).astype(jnp.int32).sum(-1)
     choices = jnp.where(count > 0, count, num_actions)
     rank = jnp.minimum((draw * choices).astype(jnp.int32), choices - 1)
-    return jnp.where(count > 0, nth_bit(words, rank), rank)
+    return jnp.where(count > 0, nth_bit(words, rank, num_actions), rank)
 
 
-def nth_bit(words: Array, rank: Array) -> Array:
-    """int32[...]: the place of set bit number `rank`, from 0, in uint32[..., word]."""
+def nth_bit(words: Array, rank: Array, num_bits: int) -> Array:
+    """int32[...]: where set bit `rank`, from 0, is in the first `num_bits` of uint32[..., word]."""
     firsts, place = 32 * jnp.arange(words.shape[-1]), jnp.zeros_like(rank)
-    for level in reversed(range((32 * words.shape[-1] - 1).bit_length())):  # A bisection.
+    for level in reversed(range((num_bits - 1).bit_length())):  # A bisection.
         widths = (place + 2**level)[..., None] - firsts
         low = (jnp.uint32(1) << jnp.clip(widths, 0, 31).astype(jnp.uint32)) - 1
         below = jax.lax.population_count(jnp.where(widths < 32, words & low, words))

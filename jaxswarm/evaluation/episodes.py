@@ -164,8 +164,7 @@ def _play_block(
         )
         blank = {name: jnp.zeros(batch_size) for name in results}
         begun = slots.replace(episode=episode), jnp.zeros(batch_size, bool), blank
-        with jax.named_scope("rollout"):
-            slots, done, metrics = jax.lax.fori_loop(0, stride, step, begun)
+        slots, done, metrics = jax.lax.fori_loop(0, stride, step, begun)
         done &= episode < end
         place = jnp.where(done, episode - first, BLOCK)
         results = {

@@ -1,4 +1,4 @@
-"""A step's noise from few random bits. With `jax.random.normal`, a CPU steps half as fast."""
+"""A step's noise from few random bits. Each word of JAX's generator is dear on a CPU."""
 
 import math
 

@@ -13,6 +13,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.envs.navigation.scenario import Indices, Scenario
+from jaxswarm.envs.sampling import nth_bit
 
 
 class State(struct.PyTreeNode):
@@ -99,10 +100,7 @@ def slip(key: Array, scenario: Scenario, cell: Array, action: Array) -> Array:
     # Given a slip, the draw is uniform again on what is left, and ranks the other moves.
     count = jax.lax.population_count(others)
     rank = jnp.minimum(((draw - chance) / (1 - chance) * count).astype(jnp.int32), count - 1)
-    move = jnp.zeros_like(action)
-    for level in reversed(range((scenario.num_moves - 1).bit_length())):  # Bisect for that bit.
-        below = jax.lax.population_count(others & ((1 << (move + 2**level)) - 1))
-        move += jnp.where(below <= rank, 2**level, 0)
+    move = nth_bit(others.astype(jnp.uint32)[..., None], rank, scenario.num_moves)
     return jnp.where(draw < chance, action, move)
 
 

@@ -100,5 +100,5 @@ def _obstacles(key: Array, size: int, density: Array) -> Array:
 def _nth_cell(plane: Array, n: Array) -> Array:
     """Cell number `n` of a plane, counting from 0."""
     size = plane.shape[-1]
-    index, bit = jnp.divmod(nth_bit(plane.ravel(), n), 32)
+    index, bit = jnp.divmod(nth_bit(plane.ravel(), n, 32 * plane.size), 32)
     return jnp.stack([index % size, 32 * (index // size) + bit])

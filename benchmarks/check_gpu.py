@@ -19,7 +19,7 @@ from benchmarks.scores import RECIPE_BARS
 from benchmarks.throughput import PLAIN, ROLLOUTS
 from jaxswarm import cpu
 from jaxswarm.checks import InputError
-from jaxswarm.commands.arguments import plain_errors
+from jaxswarm.commands.process import plain_errors
 from jaxswarm.envs.registry import TASKS
 from jaxswarm.runs import files
 from jaxswarm.runs.folder import RESULTS_FILE

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import json
 import shutil
 import sys
 import time
@@ -14,7 +13,8 @@ from benchmarks import report
 from benchmarks.harness import Bench, Clock, Row
 from benchmarks.report import Part
 from jaxswarm import checks
-from jaxswarm.commands.arguments import output_file, plain_errors
+from jaxswarm.commands.arguments import output_file
+from jaxswarm.commands.process import plain_errors
 from jaxswarm.envs.registry import TASKS
 from jaxswarm.learners.learner import MAX_ENVS
 from jaxswarm.runs import files
@@ -47,7 +47,9 @@ def run(name: str, about: str, parts: Sequence[Part], argv: list[str] | None = N
     parts = [part for part in parts if part.name in args.parts]
     bench = Bench(Clock(args.repeats, args.seconds), args.peers, args.keep_cache)
     for part in parts:
-        if (args.out / f"{part.name}.json").exists():
+        if args.json:
+            files.check_own(args.json, f"benchmarks.{part.name}")
+        if any(args.out.glob(f"{part.name}.*")):
             raise checks.InputError(f"{args.out} already holds {part.name}; choose another --out")
     peer_versions = bench.peers and bench.call("worker:machine", peer=True, packages=PEERS)
     header = {
@@ -87,7 +89,7 @@ def _complete(part: Part, bench: Bench, args: argparse.Namespace, header: Row) -
             report.save(part, document, args.out)
             report.show(f"{part.about} ({seconds:.0f} s)", report.cells(part.columns, rows))
             if args.json:
-                files.write_text(args.json, json.dumps(document, indent=2) + "\n")
+                files.write_own(args.json, f"benchmarks.{part.name}", document)
     return whole
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import json
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,10 @@ from matplotlib.lines import Line2D
 
 import jaxswarm
 from jaxswarm import Env, Policy, checks
-from jaxswarm.commands.arguments import plain_errors
+from jaxswarm.commands.process import plain_errors
 from jaxswarm.envs.recharge.scoring import REWARDS, WEIGHTS
 from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
-from jaxswarm.evaluation.intervals import Estimate, over_seeds, summarise
+from jaxswarm.evaluation.intervals import Estimate, stacked, summarise
 from jaxswarm.evaluation.report import cell
 from jaxswarm.learners.ppo import PPO
 from jaxswarm.runs import chunk, files
@@ -34,6 +33,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "lazy": {"color": "#D55E00", "marker": "s"},
     "sound": {"color": "#0072B2", "marker": "o"},
 }
+COMMAND = "benchmarks.lazy_agent"
 IDLE = 0.95  # A seed with a larger idle fraction has learnt to do nothing.
 
 Summary = dict[str, Estimate]
@@ -88,18 +88,17 @@ def policies(arm: Arm, seeds: range, total_steps: int) -> list[Policy]:
     return [jax.tree.map(lambda x, i=i: x[i], states.policy) for i in range(len(seeds))]
 
 
-def score(arm: Arm, seeds: range, total_steps: int, num_episodes: int) -> list[Summary]:
-    """One summary for each seed, or one for a script. All meet the same episodes."""
+def score(
+    arm: Arm, seeds: range, total_steps: int, num_episodes: int
+) -> tuple[Summary, list[Summary]]:
+    """The summary over seeds, and one for each or for the script. All meet the same episodes."""
     env, key = arm.make(), final_key(seeds[0])
-    return [
-        summarise(env, jaxswarm.evaluate(env, policy, key, num_episodes))
-        for policy in policies(arm, seeds, total_steps)
-    ]
+    each = [jaxswarm.evaluate(env, p, key, num_episodes) for p in policies(arm, seeds, total_steps)]
+    return summarise(env, stacked(each)), [summarise(env, episodes) for episodes in each]
 
 
-def table_row(arm: Arm, summaries: list[Summary]) -> str:
-    """Means with 95% intervals over seeds. Seeds fall into camps, so the idle are counted too."""
-    overall = over_seeds(arm.make(), summaries)
+def table_row(arm: Arm, overall: Summary, summaries: list[Summary]) -> str:
+    """Means with 95% intervals. Seeds fall into camps, so the idle are counted too."""
     cells = [cell(overall[metric]).replace("\n", " ") for metric in COLUMNS]
     idle = _means(summaries, "idle_fraction") > IDLE
     count = "-" if arm.script else f"{idle.sum()} of {len(idle)}"
@@ -153,6 +152,9 @@ def main(argv: list[str] | None = None) -> None:
         seeds = range(first, first + checks.integer("num_seeds", args.num_seeds, 1, 1024))
         total_steps = checks.integer("total_steps", args.total_steps, 1, 1e12)
         num_episodes = checks.integer("episodes", args.episodes, 1, MAX_EPISODES)
+        if any(args.out.glob("lazy_agent.*")) and not (args.out / "lazy_agent.json").exists():
+            raise checks.InputError(f"{args.out} has other files named lazy_agent; choose another")
+        files.check_own(args.out / "lazy_agent.json", COMMAND)
         args.out.mkdir(parents=True, exist_ok=True)
 
         table = [
@@ -162,14 +164,14 @@ def main(argv: list[str] | None = None) -> None:
         print(*table, sep="\n", flush=True)
         results, records = [], {}
         for arm in arms():
-            summaries = score(arm, seeds, total_steps, num_episodes)
+            overall, summaries = score(arm, seeds, total_steps, num_episodes)
             results.append((arm, summaries))
             records[arm.name] = {
                 "settings": arm.make().settings(),
-                "over_seeds": over_seeds(arm.make(), summaries),
+                "over_seeds": overall,
                 "each_seed": summaries,
             }
-            table.append(table_row(arm, summaries))
+            table.append(table_row(arm, overall, summaries))
             print(table[-1], flush=True)
 
         document = {
@@ -178,8 +180,7 @@ def main(argv: list[str] | None = None) -> None:
             "episodes": num_episodes,
             "arms": records,
         }
-        text = json.dumps(document, indent=2, allow_nan=False, default=dataclasses.asdict)
-        files.write_text(args.out / "lazy_agent.json", text + "\n")
+        files.write_own(args.out / "lazy_agent.json", COMMAND, document)
         files.write_text(args.out / "lazy_agent.md", "\n".join(table) + "\n")
         with files.atomic(args.out / "lazy_agent.png") as file:
             plot(results).savefig(file, format="png", dpi=100)

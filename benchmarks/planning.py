@@ -1,8 +1,6 @@
 """DQN alone, tree search alone and the hybrid on `navigation`, against the budget."""
 
 import argparse
-import dataclasses
-import json
 from typing import Any
 
 from rich import box
@@ -11,14 +9,17 @@ from rich.table import Table
 
 import jaxswarm
 from jaxswarm import checks
-from jaxswarm.commands.arguments import output_file, plain_errors
+from jaxswarm.commands.arguments import output_file
+from jaxswarm.commands.process import plain_errors
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.evaluation.report import cell
 from jaxswarm.planning.mcts import decision_seconds
+from jaxswarm.runs import files
 from jaxswarm.runs.folder import versions
 
+COMMAND = "benchmarks.planning"
 METRICS = ("discounted_return", "success", "search_depth")
 
 
@@ -42,6 +43,8 @@ def main(argv: list[str] | None = None) -> None:
         "--json", type=output_file, metavar="FILE", help="also write the results here"
     )
     args = parser.parse_args(argv)
+    if args.json:
+        files.check_own(args.json, COMMAND)
 
     env, seed = (
         jaxswarm.make("navigation", num_drones=args.num_drones),
@@ -65,7 +68,7 @@ def main(argv: list[str] | None = None) -> None:
     Console(width=120).print(f"{env.num_agents} drones, {args.episodes} episodes", table)
     if args.json:
         document = {"versions": versions(), "results": rows}
-        args.json.write_text(json.dumps(document, indent=2, default=dataclasses.asdict) + "\n")
+        files.write_own(args.json, COMMAND, document)
 
 
 if __name__ == "__main__":

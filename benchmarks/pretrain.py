@@ -14,7 +14,7 @@ from typing import Any
 
 from jaxswarm import pretrained
 from jaxswarm.checks import InputError
-from jaxswarm.commands.arguments import plain_errors
+from jaxswarm.commands.process import plain_errors
 from jaxswarm.runs import files
 from jaxswarm.runs.policies import POLICY_FILE
 

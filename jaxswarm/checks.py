@@ -4,12 +4,16 @@ Numbers and flags may come as text, which is how command lines and files deliver
 """
 
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
 T = TypeVar("T", int, float)
+
+DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")  # 2.000 is two thousand to many.
+HOW_TO_WRITE = "Write numbers with a decimal point and no separators, as in 0.01 or 1000"
 
 
 class InputError(ValueError):
@@ -21,7 +25,8 @@ def number(name: str, value: Any, low: float = -1e30, high: float = 1e30) -> flo
     try:
         result = float(str(value))  # Through text, so that True is not 1.
     except ValueError:
-        raise InputError(f"{name} must be a number, not {value!r}") from None
+        hint = f". {HOW_TO_WRITE}." if re.search(r"\d\D+\d", str(value)) else ""
+        raise InputError(f"{name} must be a number, not {value!r}{hint}") from None
     if not low <= result <= high:
         raise InputError(f"{name} must be between {low:.10g} and {high:.10g}, not {value}")
     return result
@@ -36,6 +41,8 @@ def positive(name: str, value: Any, high: float = 1e30) -> float:
 
 def integer(name: str, value: Any, low: float = 0, high: float = 2**31 - 1) -> int:
     """A whole number in [low, high]; `1e7` and `10_000_000` count."""
+    if isinstance(value, str) and DOTTED_THOUSANDS.fullmatch(value.strip()):
+        raise InputError(f"{name} must be a whole number, and {value} is ambiguous: drop the point")
     result = number(name, value, low, high)
     if not result.is_integer():
         raise InputError(f"{name} must be a whole number, not {value}")
@@ -54,16 +61,28 @@ def is_none(value: Any) -> bool:
     return str(value).lower() in ("none", "null")
 
 
-def items(value: Any) -> list[Any]:
-    """The entries of a sequence, of text such as "1, 4", or of a single value."""
+def items(name: str, value: Any, one_number: str) -> list[Any]:
+    """The entries of a sequence, of text such as "1, 4", or of a single value.
+
+    Refuses what may be one number in pieces: an entry such as 024, or text without brackets in
+    which the pattern `one_number` is found.
+    """
     if isinstance(value, str):
-        return list(value.strip("()[] ").replace(",", " ").split())
-    return list(np.array(value, dtype=object, ndmin=1))
+        entries: list[Any] = value.strip("()[] ").replace(",", " ").split()
+        unclear = value.strip()[:1] not in "([" and bool(re.search(one_number, value))
+    else:
+        entries, unclear = list(np.array(value, dtype=object, ndmin=1)), False
+    if unclear or any(re.match(r"0\d", str(entry)) for entry in entries[1:]):
+        raise InputError(
+            f"{name}: {value!r} could be one number or several. {HOW_TO_WRITE}, "
+            "and several in brackets, as in [1, 4]."
+        )
+    return entries
 
 
 def span(name: str, value: Any, check: Callable[..., T], low: T, high: T) -> tuple[T, T]:
     """One value or a (low, high) pair, as a pair. `check` is `integer` or `number`."""
-    ends = [check(name, end, low, high) for end in items(value)]
+    ends = [check(name, end, low, high) for end in items(name, value, r"\d,\d|\d[^ ,\S]\d")]
     if len(ends) not in (1, 2) or ends[0] > ends[-1]:
         raise InputError(f"{name} must be one value or a (low, high) pair, not {value}")
     return ends[0], ends[-1]

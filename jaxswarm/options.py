@@ -7,6 +7,7 @@ from typing import Any, Self
 from flax import struct
 
 from jaxswarm import checks
+from jaxswarm.nodes import Node
 
 Check = Callable[..., Any]  # (name, value, *bounds) -> the clean value
 
@@ -28,7 +29,8 @@ def optional(check: Check) -> Check:
 
 def sizes(name: str, value: Any, high: int) -> tuple[int, ...]:
     """A list of up to 32 whole numbers, such as layer widths."""
-    items = checks.items(value)
+    thousands = r"\b(\d,\d{3}|16,384)\b"  # 64,128 is two layers, but 1,280 may be one.
+    items = checks.items(name, value, thousands)
     if len(items) > 32:
         raise checks.InputError(f"{name} takes at most 32 numbers, not {len(items)}")
     return tuple(checks.integer(name, item, 1, high) for item in items)
@@ -69,7 +71,7 @@ def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
     return result
 
 
-class Options(struct.PyTreeNode):
+class Options(Node):
     """Fields are `option`s, nested `Options`, or dictionaries of named numbers."""
 
     @classmethod

@@ -11,8 +11,10 @@ from jax import Array
 
 from jaxswarm.envs.contract import FEATURE_BOUND, GOES_ON, Env, Features, TimeStep
 from jaxswarm.envs.sampling import sample_allowed
+from jaxswarm.flags import usual_flags
 
 
+@usual_flags
 def check_contract(env: Env, max_steps: int = 1001, num_envs: int = 3) -> None:
     """Plays random episodes, which must end within `max_steps`, and asserts the contract."""
     rebuilt = type(env).create(**json.loads(json.dumps(env.settings())))
@@ -29,7 +31,8 @@ def check_contract(env: Env, max_steps: int = 1001, num_envs: int = 3) -> None:
                 for pair in zip(*map(jax.tree.leaves, (state, new)), strict=True)
             ]
             inputs = [encode(env, ts.obs) for encode in env.encoders.values()]
-            peak = _peak([env.global_state(new), *map(_values, inputs)])
+            world = env.global_state(new) if env.defines("global_state") else None
+            peak = _peak([world, *map(_values, inputs)])
             return (new, ts.action_mask), (ts.replace(obs=None), jnp.array(same).all(), peak)
 
         reset_key, play_key = jax.random.split(key)

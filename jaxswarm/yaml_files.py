@@ -1,16 +1,21 @@
 """Reading the YAML files that users write."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from jaxswarm.checks import InputError
+from jaxswarm.checks import DOTTED_THOUSANDS, InputError
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 20
 MAX_VALUES = 1_000_000  # With aliases written out: a few hundred bytes can stand for billions.
+# Text that was copied from a page may hold non-breaking and other spaces, which YAML takes for
+# letters. Those inside a word or a number are left, for the checks to refuse.
+ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u205f\u3000]"
+ODD_SPACES = rf"(?<!\w){ODD_SPACE}+|{ODD_SPACE}+(?!\w)"
 
 
 def read_mapping(path: str | os.PathLike[str]) -> dict[Any, Any]:
@@ -42,6 +47,10 @@ def read_mapping(path: str | os.PathLike[str]) -> dict[Any, Any]:
     return mapping
 
 
+def _plain_spaces(found: re.Match[str]) -> str:
+    return " " * len(found[0].replace("\u200b", ""))  # That one has no width.
+
+
 def _refusal(problem: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
@@ -51,6 +60,7 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, stream: bytes) -> None:
         super().__init__(stream)
+        self.buffer = re.sub(ODD_SPACES, _plain_spaces, self.buffer)
         self.depth = 0
         self.extents: dict[yaml.Node, tuple[int, int]] = {}  # (values, levels) of finished nodes
 
@@ -94,7 +104,7 @@ class _Loader(yaml.SafeLoader):
     def construct_plain(self, node: yaml.ScalarNode) -> Any:
         """A flag, a decimal number or text. YAML 1.1 would read 010 as 8, and 1:30 as 90."""
         text = self.construct_scalar(node)
-        for convert in (int, float):
+        for convert in () if DOTTED_THOUSANDS.fullmatch(text) else (int, float):
             try:
                 return convert(text)
             except ValueError:

@@ -11,9 +11,11 @@ from probes import Probe, TeamProbe
 from scipy import stats
 
 import jaxswarm
+from jaxswarm.adapters.pettingzoo import ParallelEnv
 from jaxswarm.envs.autoreset import replace_few
 from jaxswarm.envs.registry import TASKS
 from jaxswarm.envs.sampling import pick, sample_allowed
+from jaxswarm.learners.ppo import PPO
 from jaxswarm.testing import check_contract
 
 
@@ -134,3 +136,52 @@ def test_an_action_of_the_wrong_shape_or_type_is_refused(name):
     for action in (0, [0], [0.0] * env.num_agents):
         with pytest.raises(jaxswarm.InputError, match="one for each agent"):
             jax.eval_shape(env.step, key, state, action)
+
+
+@pytest.mark.parametrize("name", list(TASKS))
+def test_the_default_features_go_with_the_tasks_own_actions(name):
+    env = jaxswarm.make(name)
+    features = jax.eval_shape(next(iter(env.encoders.values())), env, env.shapes()[1].obs)
+    assert features.action_order is None
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "script"),
+    [
+        ("search", {"vision_radius": 0, "grid_size": 8}, "frontier"),
+        ("search", {"vision_radius": 0, "grid_size": 8}, "nearest"),
+        ("defense", {"num_drones": 12}, "assignment"),
+    ],
+)
+def test_our_scripts_keep_to_the_mask_and_beat_chance(task, settings, script):
+    class Audited(jaxswarm.Policy):
+        inner: jaxswarm.Policy
+
+        def init(self, key):
+            return self.inner.init(key), jnp.float32(0)
+
+        def act(self, key, memory, obs, action_mask):
+            own, action = self.inner.act(key, memory[0], obs, action_mask)
+            forbidden = ~action_mask[jnp.arange(len(action)), action]
+            return (own, memory[1] + forbidden.sum()), action
+
+        def metrics(self, memory):
+            return {"forbidden": memory[1]}
+
+    env, key = jaxswarm.make(task, **settings), jax.random.key(0)
+    found = jaxswarm.evaluate(env, Audited(jaxswarm.load_policy(script, env)), key, 64)
+    assert not found["forbidden"].any()
+    if task == "search":
+        chance = jaxswarm.evaluate(env, jaxswarm.load_policy("random", env), key, 64)
+        assert found["success"].all() and found["spl"].mean() > chance["spl"].mean()
+
+
+def test_only_a_central_critic_needs_the_global_state():
+    class Bare(Probe):
+        global_state = jaxswarm.Env.global_state
+
+    check_contract(Bare.create(), max_steps=5)
+    PPO.for_task(Bare.create())
+    assert not hasattr(ParallelEnv(Bare.create()), "state_space")
+    with pytest.raises(jaxswarm.InputError, match=r"give Bare a method global_state"):
+        PPO.for_task(Bare.create(), {"network": {"central_critic": True}})

@@ -140,3 +140,49 @@ def test_an_accelerator_plays_all_at_once_or_what_fits_and_gets_the_same(monkeyp
         for name, values in jaxswarm.evaluate(env, Counter(), key, 3000).items():
             np.testing.assert_allclose(values, expected[name], rtol=1e-5)
     assert sizes == [3000, 3000, 375]
+
+
+@pytest.mark.parametrize(("between_seeds", "between_episodes"), [(0, 2), (0.5, 0), (0.3, 1)])
+def test_the_interval_over_seeds_covers_both_errors(between_seeds, between_episodes):
+    rng, env = np.random.default_rng(0), jaxswarm.make("search")
+    true_share = stats.norm.cdf(1 / np.hypot(np.hypot(between_seeds, between_episodes), 0.3))
+    covered = []
+    for _ in range(400):
+        merit = 1 + between_seeds * rng.normal(size=(5, 1)) + 0.3 * rng.normal(size=(5, 200))
+        merit += between_episodes * rng.normal(size=200)
+        episodes = {"success": (merit > 0).astype(float), "episode_return": merit}
+        found = intervals.summarise(env, episodes).values()
+        covered.append(
+            [x.low <= true <= x.high for x, true in zip(found, (true_share, 1), strict=True)]
+        )
+    assert (np.mean(covered, 0) > 0.9).all(), np.mean(covered, 0)
+
+
+def test_equal_seeds_keep_the_episodes_interval_and_none_leaves_a_metrics_range():
+    env, success = jaxswarm.make("search"), np.tile(np.arange(200) < 180, (5, 1)).astype(float)
+    spl = np.array([[1.0] * 9, [0.5] * 9])
+    found = intervals.summarise(env, {"success": success, "spl": spl})
+    alone = intervals.wilson(success[0])
+    assert (found["success"].low, found["success"].high) == pytest.approx((alone.low, alone.high))
+    assert (found["spl"].low, found["spl"].high) == (0, 1)
+    paired = intervals.differences(env, {"spl": spl}, {"spl": np.full(9, 0.75)})["spl"]
+    assert (paired.low, paired.mean, paired.high) == (-1, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "made_for", "used_on"),
+    [
+        ("pretrained", ("navigation", {"num_drones": 2}), ("navigation", {})),
+        ("pretrained", ("defense", {}), ("defense", {"observation": "published"})),
+        ("pretrained", ("defense", {"observation": "published"}), ("defense", {})),
+        ("pretrained", ("recharge", {}), ("recharge", {"num_dims": 3})),
+        ("frontier", ("search", {}), ("navigation", {})),
+        ("idle", ("recharge", {}), ("search", {})),
+    ],
+)
+def test_a_policy_is_refused_on_a_task_that_it_cannot_serve(name, made_for, used_on):
+    first, second = (jaxswarm.make(task, **settings) for task, settings in (made_for, used_on))
+    policy = jaxswarm.load_policy(name, first)
+    for use in (jaxswarm.evaluate, jaxswarm.viewing.watch):
+        with pytest.raises(jaxswarm.InputError, match=r"cannot serve|is for"):
+            use(second, policy, KEY)

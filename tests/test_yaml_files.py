@@ -62,3 +62,10 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, message):
 def test_what_cannot_be_opened(tmp_path, name):
     with pytest.raises(InputError, match="cannot read"):
         read_mapping(tmp_path / name)
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u3000"])
+def test_spaces_from_a_web_page_are_spaces(tmp_path, space):
+    text = TEXT + "group:\n  cells:\n    - [1, 2] # one\n"
+    assert read(tmp_path, text.replace(" ", space)) == read(tmp_path, text)
+    assert read(tmp_path, f"rate{space}: 1") == {"rate": 1}

@@ -14,11 +14,12 @@ from gymnasium.vector.utils import batch_space
 from jaxswarm import checks
 from jaxswarm.adapters import spaces
 from jaxswarm.adapters.batch import Batch
-from jaxswarm.adapters.single import RENDER_METADATA, Single
+from jaxswarm.adapters.single import RENDER_METADATA, Single, render_metadata
 from jaxswarm.adapters.view import View
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import TASKS
 from jaxswarm.learners.learner import MAX_ENVS
+from jaxswarm.options import optional
 
 AUTORESET_MODES = (AutoresetMode.SAME_STEP.value, AutoresetMode.NEXT_STEP.value)
 
@@ -70,7 +71,10 @@ class GymEnv(gymnasium.Env):
 
 
 class GymVectorEnv(gymnasium.vector.VectorEnv):
-    """`num_envs` worlds in one compiled step. The other arguments are those of `GymEnv`."""
+    """`num_envs` worlds in one compiled step. The other arguments are those of `GymEnv`.
+
+    `max_episode_steps` truncates episodes, as Gymnasium's `TimeLimit` does for a single world.
+    """
 
     def __init__(
         self,
@@ -78,18 +82,20 @@ class GymVectorEnv(gymnasium.vector.VectorEnv):
         num_envs: int,
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
-        render_mode: None = None,
+        max_episode_steps: int | None = None,
+        render_mode: str | None = None,
         **options: Any,
     ) -> None:
-        if render_mode is not None:
-            raise checks.InputError("a vector environment does not render; use a GymEnv for that")
         mode = getattr(autoreset_mode, "value", autoreset_mode)
         mode = AutoresetMode(checks.choice("autoreset_mode", mode, AUTORESET_MODES))
-        self.metadata = {"autoreset_mode": mode, "render_modes": []}
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
         self._view = View.create(task, per_agent=False, **options)
-        self._batch = Batch(self._view, self.num_envs, mode is AutoresetMode.SAME_STEP)
-        self.task = self._view.env
+        self.task, self.render_mode = self._view.env, render_mode
+        self.metadata = {"autoreset_mode": mode, **render_metadata(self.task, render_mode)}
+        limit = None if max_episode_steps == -1 else max_episode_steps  # As in `gymnasium.make`.
+        limit = optional(checks.integer)("max_episode_steps", limit, 1)
+        same_step = mode is AutoresetMode.SAME_STEP
+        self._batch = Batch(self._view, self.num_envs, same_step, limit, bool(render_mode))
         self.single_observation_space = spaces.observation_space(self._view)
         self.single_action_space = _action_space(self.task)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -115,6 +121,10 @@ class GymVectorEnv(gymnasium.vector.VectorEnv):
             info |= self._final_info(records, done)
         reward = outcome["reward"].sum(-1, dtype=np.float64)
         return spaces.observation(self._view, shown), reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        """With a `render_mode`, a picture of each world."""
+        return self._batch.frames() if self.render_mode else None
 
     def _mask_info(self, shown: np.ndarray, given: np.ndarray | bool = True) -> dict[str, Any]:
         mask = _mask(self.single_action_space, shown)

@@ -18,9 +18,10 @@ from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.checks import InputError
-from jaxswarm.envs.contract import Episode
+from jaxswarm.envs.contract import Episode, compiled
 from jaxswarm.envs.navigation import Navigation, rules
 from jaxswarm.envs.navigation.scenario import Scenario, from_file
+from jaxswarm.flags import usual_flags
 from jaxswarm.yaml_files import read_mapping
 
 Step = tuple[np.ndarray, float, bool, dict[str, Any]]
@@ -51,6 +52,7 @@ class MultiDroneUnc:
     `_encode_action`, so these keep the original's names.
     """
 
+    @usual_flags
     def __init__(self, config_path: str | os.PathLike[str]) -> None:
         self._scenario = scenario = from_file(config_path)
         self.cfg = _config(scenario, read_mapping(config_path))
@@ -59,18 +61,32 @@ class MultiDroneUnc:
         self.dist_field = np.array(scenario.clearance)  # float32[x, y, z]; cells to an obstacle
         self.obstacles = self.dist_field == 0
         self._action_vectors = scenario.moves
-        # Apart, so that how long a planner thinks does not change the episode's luck.
-        self._model_noise = random.Random(self.cfg.seed)
-        self._live_noise = random.Random(self._model_noise.getrandbits(64))
+        self._noise: tuple[np.random.Generator, random.Random] | None = None
         self._path: list[np.ndarray] = []  # The live episode's states.
         self._collided = False
         starts = np.array(self.cfg.start_positions, np.int32)
         self._start = np.column_stack([starts, (starts == self.goals).all(-1)])
-        self._advance(self._start, 0, random.Random(0))  # Compiles, outside any planner's budget.
+        self._advance(self._start, 0, 0.0)  # Compiles, outside any planner's budget.
 
     @property
     def num_actions(self) -> int:
         return len(self._action_vectors) ** self.N
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """The generator of `simulate`. Setting it seeds the live episode too."""
+        return self._generators()[0]
+
+    @rng.setter
+    def rng(self, generator: np.random.Generator) -> None:
+        # Apart, so that how long a planner thinks does not change the episode's luck.
+        self._noise = generator, random.Random(generator.random())
+
+    def _generators(self) -> tuple[np.random.Generator, random.Random]:
+        if self._noise is None:  # Only now, so that unseeded copies differ.
+            self.rng = np.random.default_rng(self.cfg.seed)
+        assert self._noise is not None
+        return self._noise
 
     def get_config(self) -> MultiDroneConfig:
         return self.cfg
@@ -81,19 +97,22 @@ class MultiDroneUnc:
 
     def simulate(self, state: np.ndarray, action: int) -> Step:
         """Draws (next state, reward, done, info). Ignores the horizon and the live episode."""
-        return self._advance(state, action, self._model_noise)
+        return self._advance(state, action, self.rng.random())
 
     def step(self, action: int) -> Step:
         """`simulate` on the live episode, which also ends at the horizon."""
         if not self._path:
             raise InputError("there is no episode yet: call reset() first")
-        state, reward, done, info = self._advance(self._path[-1], action, self._live_noise)
+        self._decode_action(action)  # A refusal must cost no draw.
+        draw = self._generators()[1].random()
+        state, reward, done, info = self._advance(self._path[-1], action, draw)
         self._path.append(state.copy())
         self._collided = info["num_collisions"] + info["num_vehicle_collisions"] > 0
         if len(self._path) > self.cfg.max_num_steps:
             done, info["max_steps_reached"] = True, True
         return state, reward, done, info
 
+    @usual_flags
     def show(self) -> None:
         """Draws the live episode's paths with pyplot, and waits for its window to be closed."""
         from matplotlib import pyplot
@@ -117,13 +136,13 @@ class MultiDroneUnc:
             raise InputError(f"an action is one integer for the team, not {action!r}") from None
         return [action // base**drone % base for drone in range(self.N)]
 
-    def _advance(self, state: Any, action: int, noise: random.Random) -> Step:
+    def _advance(self, state: Any, action: int, draw: float) -> Step:
         rows = np.asarray(state)
         if rows.shape != (self.N, 4) or (rows.dtype.kind not in "iu" and (rows % 1).any()):
             raise InputError(
                 f"a state is {self.N} rows of whole numbers (x, y, z, reached), not {state!r}"
             )
-        key = noise.getrandbits(31), noise.getrandbits(31)
+        key = divmod(int(draw * 2**53), 2**31)
         request = np.array([*key, *self._decode_action(action), *rows.ravel().tolist()], np.int32)
         reply = np.asarray(_advance(self._scenario, request))
         reward, valid, done, success, obstacle_hits, drone_hits = reply[:6].tolist()
@@ -137,8 +156,8 @@ class MultiDroneUnc:
         return reply[6:].astype(np.int32).reshape(-1, 4), reward, done > 0, info
 
 
-@jax.jit
-def _advance(scenario: Scenario, request: Array) -> Array:
+@compiled
+def _advance(scenario: Scenario, request: Any) -> Array:
     """One array in and one out, since passing arrays costs more than the step itself."""
     words, action, rows = jnp.split(request, [2, 2 + len(scenario.start_cells)])
     rows = rows.reshape(-1, 4)

@@ -32,7 +32,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
     def __init__(self, task: Env | str, *, render_mode: str | None = None, **options: Any) -> None:
         self._view = view = View.create(task, per_agent=True, **options)
         self._world = Single(view, render_mode)
-        self._generator = seeding.np_random()[0]
+        self._generator: np.random.Generator | None = None
         self.task = env = view.env
         self.render_mode = render_mode
         self.metadata = {"name": f"jaxswarm_{env.name}_v0", **self._world.metadata}
@@ -41,8 +41,9 @@ class ParallelEnv(pettingzoo.ParallelEnv):
         self.agents: list[str] = []
         self.observation_spaces = {agent: spaces.observation_space(view) for agent in self._slots}
         self.action_spaces = {agent: Discrete(env.num_actions) for agent in self._slots}
-        state = env.shapes()[0]
-        self.state_space = spaces.box(jax.eval_shape(_global_state, env, state).shape)
+        if env.defines("global_state"):
+            state = env.shapes()[0]
+            self.state_space = spaces.box(jax.eval_shape(_global_state, env, state).shape)
 
     def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[agent]
@@ -53,7 +54,7 @@ class ParallelEnv(pettingzoo.ParallelEnv):
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
-        if seed is not None:
+        if seed is not None or self._generator is None:  # Only now, so that copies differ.
             self._generator = seeding.np_random(seed)[0]
         record = self._world.reset(self._generator)
         self.agents = self._going_on(self.possible_agents, record)  # Not the padded slots.

@@ -13,6 +13,7 @@ from jaxswarm.adapters import packing, spaces
 from jaxswarm.adapters.view import View, task_action
 from jaxswarm.envs.autoreset import Worlds
 from jaxswarm.envs.contract import Env, Episode, TimeStep
+from jaxswarm.flags import usual_flags
 
 RENDER_METADATA = {"render_modes": ["rgb_array"], "render_fps": 10}
 
@@ -23,6 +24,8 @@ class Carry(struct.PyTreeNode):
     key: Array  # uint32[2]; bare, since a typed key is slower to return
     worlds: Worlds
     meanings: Array | None  # see `View.observe`
+    steps: Array | None = None  # int32[env]; of each episode, where a batch limits them
+    showing: Any = None  # the states behind a batch's observations, where it renders
 
 
 def new_key(generator: np.random.Generator) -> np.ndarray:
@@ -36,17 +39,29 @@ def split(key: Array) -> tuple[Array, Array]:
     return jax.random.key_data(kept), used
 
 
+def render_metadata(env: Env, render_mode: str | None) -> dict[str, Any]:
+    """Refuses a mode that the task cannot serve."""
+    if render_mode is not None:
+        checks.choice("render_mode", render_mode, ["rgb_array"])
+        if not env.defines("draw"):
+            raise checks.InputError(f"{env.name} has no `draw` method to render with")
+    return RENDER_METADATA | ({} if env.defines("draw") else {"render_modes": []})
+
+
+def frame(env: Env, states: list[Any]) -> np.ndarray:
+    """uint8[height, width, 3]: the last of an episode's states so far."""
+    from jaxswarm.viewing.stage import Stage  # Loads matplotlib.
+
+    (picture,) = Stage(env, {env.name: Episode(states)}).frames(np.array([len(states) - 1]))
+    return np.array(picture)
+
+
 class Single:
     """Each call is one compiled function, and returns the record of `shown` and `outcome`."""
 
     def __init__(self, view: View, render_mode: str | None) -> None:
         self.view, self.render_mode = view, render_mode
-        draws = type(view.env).draw is not Env.draw
-        self.metadata = RENDER_METADATA | ({} if draws else {"render_modes": []})
-        if render_mode is not None:
-            checks.choice("render_mode", render_mode, ["rgb_array"])
-            if not draws:
-                raise checks.InputError(f"{view.env.name} has no `draw` method to render with")
+        self.metadata = render_metadata(view.env, render_mode)
         shown, outcome = view.shapes()
         self._layout = packing.layout({"shown": shown, "outcome": outcome})
         self._carry: Carry | None = None
@@ -58,10 +73,12 @@ class Single:
         """The task's state."""
         return self._started().worlds.state
 
+    @usual_flags
     def reset(self, generator: np.random.Generator) -> np.ndarray:
         self._history = []
         return self._receive(*_reset(self.view, new_key(generator)))
 
+    @usual_flags
     def step(self, action: np.ndarray) -> np.ndarray:
         """`action` is int32[agent], and in range."""
         return self._receive(*_step(self.view, self.running(), action))
@@ -85,11 +102,7 @@ class Single:
         if self.render_mode is None:
             return None
         self._started()
-        from jaxswarm.viewing.stage import Stage  # Loads matplotlib.
-
-        env, states = self.view.env, self._history
-        (frame,) = Stage(env, {env.name: Episode(states)}).frames(np.array([len(states) - 1]))
-        return np.array(frame)
+        return frame(self.view.env, self._history)
 
     def _started(self) -> Carry:
         if self._carry is None:

@@ -14,9 +14,11 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.envs.autoreset import Worlds, select
-from jaxswarm.envs.contract import FEATURE_BOUND, Env, Features, Node, TimeStep, static
+from jaxswarm.envs.contract import FEATURE_BOUND, Env, Features, TimeStep
 from jaxswarm.envs.registry import make
+from jaxswarm.flags import usual_flags
 from jaxswarm.learners.learner import Learner
+from jaxswarm.nodes import Node, static
 
 
 class View(Node):
@@ -84,6 +86,7 @@ class View(Node):
             "metrics": ts.metrics,
         }
 
+    @usual_flags
     def shapes(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The shapes of what `observe` shows and of an `outcome`. Compiles nothing."""
         return jax.eval_shape(_first_report, self)

@@ -1,29 +1,23 @@
-"""What all commands share: `--group.name value` options, and how failures are shown."""
+"""What all commands share: `--group.name value` options, and their help."""
 
 import argparse
-import contextlib
 import inspect
 import re
-import signal
-import sys
-import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import jax
-import platformdirs
 import yaml
 
 from jaxswarm import checks
 from jaxswarm.checks import InputError
+from jaxswarm.commands import process
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import TASKS, make
 from jaxswarm.options import nest
-from jaxswarm.runs import files, hosts
+from jaxswarm.runs import files
 
 DEFAULT_TASK = "search"
-CACHE_BYTES = 2**30
 
 
 def parser(program: str, about: str | None) -> argparse.ArgumentParser:
@@ -48,8 +42,8 @@ def parse(
     """The command's own arguments, and all other options as nested dictionaries."""
     args, rest = command.parse_known_args(argv)
     if args.help:
-        leave_accelerators_alone()
-    keep_compiled_programs()
+        process.leave_accelerators_alone()
+    process.keep_compiled_programs()
     return args, nested(rest)
 
 
@@ -63,19 +57,6 @@ def parse_with_settings(
         checks.choice("option", name, vars(args))
         raise InputError(f"--{name} takes a value and has no parts; only --env has")
     return args, settings
-
-
-def leave_accelerators_alone() -> None:
-    """For a command that computes nothing: JAX would reserve most of a GPU's memory."""
-    jax.config.update("jax_platforms", "cpu")
-
-
-def keep_compiled_programs() -> None:
-    """Turns on JAX's persistent cache, so that the next command starts sooner."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxswarm"))
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def nested(words: list[str]) -> dict[str, Any]:
@@ -115,25 +96,6 @@ def print_help(
     for name, value, about in [*settings, *options]:
         usage = f"--{name.replace('_', '-')} {value}"
         print(f"  {usage:40} {about}".rstrip())
-
-
-@contextlib.contextmanager
-def plain_errors() -> Iterator[None]:
-    """Ends the process with one line, not a traceback, for failures that are not our bugs."""
-    try:
-        yield
-    except (InputError, OSError, FloatingPointError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        hosts.leave(2 if isinstance(error, InputError) else 1)
-    except KeyboardInterrupt as stop:
-        print(str(stop) or "interrupted", file=sys.stderr)
-        hosts.leave(128 + getattr(stop, "signal_number", signal.SIGINT))
-    except Exception as error:
-        if not hosts.several():
-            raise
-        traceback.print_exception(error, limit=-1, chain=False)
-        print("error: the job failed, or lost a process. Go on with --resume.", file=sys.stderr)
-        hosts.leave(1)
 
 
 def _value(name: str, words: list[str]) -> Any:

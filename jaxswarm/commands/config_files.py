@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxswarm.checks import InputError
+from jaxswarm.envs.registry import chosen_settings, make
 from jaxswarm.options import flatten, merged, nest
 from jaxswarm.runs import files
 from jaxswarm.runs.config import RunConfig
@@ -14,12 +15,15 @@ from jaxswarm.yaml_files import read_mapping
 def read(path: Path, learner: str, given: dict[str, Any]) -> dict[str, Any]:
     """The file's options under those `given` on the command line. The task is at `env.name`."""
     path = path / CONFIG_FILE if path.is_dir() else path
-    document = read_mapping(path)
+    # A run's own may be far larger than the files that people write.
+    saved = files.begins_with(path, '{\n  "format_version"')
+    document = files.read_json(path) if saved else read_mapping(path)
     if "format_version" in document:
         if "recipe" in given:
             raise InputError(f"{path} sets every option, so --recipe would change nothing")
         with files.reading(path):
-            document = _as_options(RunConfig.from_document(files.current(path, document)))
+            config = RunConfig.from_document(files.current(path, document))
+        document = _as_options(path, config, given)
     # To sweep an option replaces its value in the file, and to set it replaces its sweep.
     rivals = {
         name.removeprefix("sweep.") if name.startswith("sweep.") else f"sweep.{name}"
@@ -37,14 +41,36 @@ def read(path: Path, learner: str, given: dict[str, Any]) -> dict[str, Any]:
     return merged(options, given)
 
 
-def _as_options(config: RunConfig) -> dict[str, Any]:
-    saved = config.to_document()
-    # A term that today's recipe has and the run had not must weigh nothing.
-    today = type(config.learner).recipe(config.env, "default").reward
+def _as_options(path: Path, config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
+    """A run's values, less those that would be others in a new run with the `given` settings."""
+    env, changes = config.env, dict(given.get("env", {}))
+    if changes.pop("name", env.name) != env.name:
+        raise InputError(f"{path} is a run of {env.name}, and --env cannot change that")
+    recipe = str(config.recipe) if config.recipe in env.recipes(config.learner.name) else "default"
+    kind, settings = type(config.learner), env.settings()
+    before = after = dict(flatten(kind.recipe(env, recipe).to_document()))
+    if changes:
+        settings = chosen_settings(env)
+        changed = make(env.name, **merged(settings, changes))
+        after = dict(flatten(kind.recipe(changed, recipe).to_document()))
+
+    # A reward term that one side lacks weighs nothing there.
+    saved = dict(flatten(config.learner.to_document()))
+    named = {name.removeprefix("sweep.") for name, _ in flatten(given)}
+    options = {}
+    for name in before | saved:
+        value, was, follows = saved.get(name, 0), before.get(name, 0), after.get(name, 0)
+        if was == follows:
+            options[name] = value
+        elif value not in (was, follows) and name not in named:
+            raise InputError(
+                f"the recipe's {name} changes with these settings, from {was} to {follows}, and "
+                f"{path} has {value}. Choose one with --{name.replace('_', '-')}."
+            )
     return {
-        "learner": saved["learner"],
-        "env": {"name": saved["task"], **saved["settings"]},
-        **saved["options"],
-        **saved["run"],
-        "reward": dict.fromkeys(today, 0) | config.learner.reward,
+        "learner": config.learner.name,
+        "recipe": recipe,
+        "env": {"name": env.name, **settings},
+        **options,
+        **config.run.to_document(),
     }

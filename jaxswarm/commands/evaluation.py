@@ -3,19 +3,22 @@
 import sys
 
 from jaxswarm import checks
-from jaxswarm.commands import arguments
-from jaxswarm.evaluation.episodes import MAX_EPISODES, evaluate, final_key
-from jaxswarm.evaluation.intervals import summarise
+from jaxswarm.commands import arguments, process
+from jaxswarm.evaluation.cells import play
+from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
 from jaxswarm.evaluation.report import Report
+from jaxswarm.evaluation.table import distinct
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import files
+from jaxswarm.runs import files, sweeps
 from jaxswarm.runs.config import MAX_SEED
-from jaxswarm.runs.policies import PRETRAINED, changed_settings, load_policy
+from jaxswarm.runs.policies import PRETRAINED, changed_settings
+
+COMMAND = "eval.run"
 
 
-@arguments.plain_errors()
+@process.plain_errors()
 def main(argv: list[str] | None = None) -> None:
-    parser = arguments.parser("python -m eval.run", __doc__)
+    parser = arguments.parser(f"python -m {COMMAND}", __doc__)
     arguments.add_policies(
         parser, "pretrained, baselines, planners or run folders (default: all baselines)"
     )
@@ -31,16 +34,13 @@ def main(argv: list[str] | None = None) -> None:
 
     seed = checks.integer("seed", args.seed, 0, MAX_SEED)
     episodes = checks.integer("episodes", args.episodes, 1, MAX_EPISODES)
-    policies = {name: load_policy(name, env) for name in args.policy or env.baselines}
-    for name, policy in policies.items():
-        own = isinstance(policy, NetworkPolicy) and name != PRETRAINED
-        if own and (changed := changed_settings(name, env)):
+    if args.json:
+        files.check_own(args.json, COMMAND)
+    cells = sweeps.cells([({}, env)], distinct(args.policy or env.baselines), episodes)
+    for name in distinct(cell.name for cell in cells if isinstance(cell.policy, NetworkPolicy)):
+        if name != PRETRAINED and (changed := changed_settings(name, env)):
             print(f"note: {name} was trained with another {', '.join(changed)}", file=sys.stderr)
-    results = {
-        name: summarise(env, evaluate(env, policy, final_key(seed), episodes))
-        for name, policy in policies.items()
-    }
-    report = Report(env, episodes, seed, results)
+    report = Report.of(play(cells, final_key(seed)), seed)
     report.print()
     if args.json:
-        files.write_text(args.json, report.to_json())
+        files.write_own(args.json, COMMAND, report.to_document())

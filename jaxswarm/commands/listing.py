@@ -5,18 +5,18 @@ import inspect
 import textwrap
 
 from jaxswarm import pretrained
-from jaxswarm.commands import arguments
+from jaxswarm.commands import process
 from jaxswarm.envs.registry import TASKS, make
 from jaxswarm.runs import files
 from jaxswarm.runs.config import LEARNERS
 from jaxswarm.runs.policies import PLANNERS
 
 
-@arguments.plain_errors()
+@process.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("jaxswarm list", description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help="default: all")
-    arguments.leave_accelerators_alone()
+    process.leave_accelerators_alone()
     for env in [make(name) for name in parser.parse_args(argv).tasks or TASKS]:
         print(f"{env.name}: {(inspect.getdoc(env) or '').split('.')[0]}.")
         settings = inspect.signature(env.create).parameters.values()

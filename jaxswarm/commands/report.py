@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from jaxswarm.commands import arguments
+from jaxswarm.commands import process
 from jaxswarm.runs import files
 
 SUFFIXES = (".png", ".pdf", ".svg")
 
 
-@arguments.plain_errors()
+@process.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         "python -m eval.report", description=__doc__, allow_abbrev=False

@@ -5,15 +5,15 @@ import sys
 from pathlib import Path
 
 from jaxswarm import checks
-from jaxswarm.commands import arguments
+from jaxswarm.commands import arguments, process
 from jaxswarm.evaluation.episodes import MAX_EPISODES
 from jaxswarm.runs.folder import claim
 
 
-@arguments.plain_errors()
+@process.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     args = _parser().parse_args(argv)
-    arguments.keep_compiled_programs()
+    process.keep_compiled_programs()
     # Only now, since these load matplotlib.
     from jaxswarm.reproduction import folder, measuring, planners
     from jaxswarm.reproduction.points import POINTS

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxswarm import checks
-from jaxswarm.commands import arguments
+from jaxswarm.commands import arguments, process
+from jaxswarm.envs.registry import unusual_settings
 from jaxswarm.evaluation.cells import compared, play, split
 from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
 from jaxswarm.evaluation.report import print_rows
@@ -18,7 +19,7 @@ from jaxswarm.runs.folder import claim
 MAX_SPLIT_PANELS = 24  # rows of them, one for each point
 
 
-@arguments.plain_errors()
+@process.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = _parser()
     args, fixed = arguments.parse_with_settings(parser, argv)
@@ -42,8 +43,11 @@ def main(argv: list[str] | None = None) -> None:
     whole, parts = compared(played), split(played, args.split) if args.split else []
     about = {"task": env.name, "fixed": fixed, "axes": list(whole[0].point), "seed": seed}
     files.write_text(folder / "sweep.json", Table(about, whole + parts).to_json())
-    written = ["sweep.json", *_draw(folder, whole, parts, metrics)]
-    print_rows(whole + parts, metrics)
+    means = ([row for row in rows if row.seed is None] for rows in (whole, parts))
+    written = ["sweep.json", *_draw(folder, next(means), next(means), metrics)]
+    unusual = unusual_settings(env).items()
+    shared = {name: x for name, x in unusual if not axes.keys() & {name, name.split(".")[0]}}
+    print_rows(whole + parts, metrics, shared)
     print(f"wrote {', '.join(written)} to {folder}")
 
 

@@ -11,7 +11,7 @@ import jax
 
 from jaxswarm import cpu
 from jaxswarm.checks import InputError
-from jaxswarm.commands import arguments, config_files
+from jaxswarm.commands import arguments, config_files, process
 from jaxswarm.options import merged
 from jaxswarm.runs import devices, hosts, loop, tuning
 from jaxswarm.runs.config import ACCELERATOR, RunConfig
@@ -21,7 +21,7 @@ from jaxswarm.runs.tuning import Plan, SweepFolder
 SWEEP_HELP = ("sweep.OPTION", "VALUE ...", "train every combination of these, and rank them")
 
 
-@arguments.plain_errors()
+@process.plain_errors()
 def main(learner: str, argv: list[str] | None = None) -> None:
     began, parser = time.monotonic(), _parser(learner)
     args, options = arguments.parse(parser, argv)

@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from jaxswarm import checks
-from jaxswarm.commands import arguments
+from jaxswarm.commands import arguments, process
 from jaxswarm.envs.contract import Env
-from jaxswarm.evaluation.episodes import MAX_EPISODES, evaluate, final_key
+from jaxswarm.evaluation.cells import Cell, play
+from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
+from jaxswarm.progress import Meter
 from jaxswarm.runs.config import MAX_SEED
-from jaxswarm.runs.policies import PRETRAINED, load_policy
+from jaxswarm.runs.policies import PRETRAINED, each_seed, load_policy
 
 
-@arguments.plain_errors()
+@process.plain_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = _parser()
     args, settings = arguments.parse_with_settings(parser, argv)
@@ -58,16 +60,18 @@ def _watch(env: Env, args: argparse.Namespace) -> None:
         raise checks.InputError("--episodes goes with --worst; --episode N picks one by its number")
     count = 1000 if args.episodes is None else args.episodes
     count = checks.integer("episodes", count, 1, MAX_EPISODES)
+    sources = [next(iter(each_seed(source, env).values())) for source in sources]  # for the titles
     policies = {source: load_policy(source, env) for source in sources}
 
     scored = None
     if args.worst is not None:
-        results = evaluate(env, policies[sources[0]], key, count)
+        results = play([Cell(env, {}, "", policies[sources[0]], count)], key)[0].episodes
         episode = replay.worst_episode(env, results, metric)
         scored = results[metric][episode]
         print(f"the worst of {count:,} episodes for {sources[0]}, by {metric}:")
-    result = film.watch(env, policies, key, episode, args.max_frames, args.fps)
-    result.save(out)
+    with Meter("playing and drawing"):
+        result = film.watch(env, policies, key, episode, args.max_frames, args.fps)
+        result.save(out)
 
     print(f"{env.name}, seed {args.seed}, episode {episode}")
     for source, played in result.episodes.items():

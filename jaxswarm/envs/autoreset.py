@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jaxswarm.envs.contract import BOOTSTRAPS, Env, TimeStep, static
+from jaxswarm.envs.contract import BOOTSTRAPS, GOES_ON, Env, TimeStep
+from jaxswarm.flags import usual_flags
+from jaxswarm.nodes import Node, static
 
 Tree = TypeVar("Tree")
 
@@ -85,22 +87,32 @@ class Starts(struct.PyTreeNode):
     used: Array  # int32[]
 
 
-class AutoReset(struct.PyTreeNode):
+class AutoReset(Node):
     """Steps `num_envs` worlds of a task, and gives a new start to each one that finishes."""
 
     env: Env
     num_envs: int = static()
 
+    @usual_flags
     def reset(self, key: Array) -> Worlds:
         return self._starts(jax.random.split(key, self.num_envs))
 
-    def step(self, key: Array, worlds: Worlds, action: Array) -> tuple[Worlds, Worlds, TimeStep]:
+    @usual_flags
+    def step(
+        self, key: Array, worlds: Worlds, action: Array, cut: Array | None = None
+    ) -> tuple[Worlds, Worlds, TimeStep]:
         """Applies `action`, int32[env, agent], and draws the starts that this step needs.
 
         Returns the worlds to act in next, the worlds as the step left them, and the step's
         report. The last two hold the final state and observation of an episode that ended.
+        Episodes are also truncated where `cut`, bool[env], is set.
         """
         keys, stepped, ts = self._step(key, worlds, action)
+        if cut is not None:
+            ts = ts.replace(
+                truncated=ts.truncated | cut & ~ts.terminated,
+                stream=jnp.where(cut[:, None] & (ts.stream == GOES_ON), BOOTSTRAPS, ts.stream),
+            )
         if self.env.cheap_reset:
             return select(ts.done, self._starts(keys), stepped), stepped, ts
         following = replace_where(
@@ -108,11 +120,13 @@ class AutoReset(struct.PyTreeNode):
         )
         return following, stepped, ts
 
+    @usual_flags
     def draw(self, key: Array, num_steps: int, episode_steps: int) -> Starts:
         """The starts for `num_steps` calls of `advance`; see `Env.episode_steps`."""
         count = num_starts(self.num_envs * num_steps, episode_steps)
         return Starts(self._starts(jax.random.split(key, count)) if count else None, jnp.int32(0))
 
+    @usual_flags
     def advance(
         self, key: Array, worlds: Worlds, action: Array, starts: Starts
     ) -> tuple[Worlds, Starts, TimeStep]:

@@ -6,8 +6,9 @@ Everything here describes one world. Callers add `vmap` and `scan`, and keep the
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,9 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.checks import InputError
+from jaxswarm.flags import usual_flags
+from jaxswarm.nodes import Node
+from jaxswarm.nodes import static as static  # Tasks mark their fields with it.
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -34,43 +38,9 @@ FEATURE_BOUND = 25.0  # No encoder's output may be larger in size, at any settin
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def static(**options: Any) -> Any:
-    """A dataclass field that is not a pytree leaf. Changing its value recompiles."""
-    return struct.field(pytree_node=False, **options)
-
-
 def compiled(function: F) -> F:
     """`jax.jit` that keeps the signature, so that a bare call in a notebook is fast too."""
-    return cast(F, jax.jit(function))
-
-
-@dataclass_transform(frozen_default=True)
-class Node:
-    """Makes each subclass a frozen dataclass and a pytree.
-
-    Like `flax.struct.PyTreeNode`, but the class is part of the tree's structure. JAX 0.10 takes
-    two registered dataclasses with the same fields for one, and may run the other's methods.
-    """
-
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
-    def __init_subclass__(cls) -> None:
-        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
-        leaves = [field.name for field in fields if field.metadata.get("pytree_node", True)]
-        fixed = [field.name for field in fields if field.name not in leaves]
-
-        def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
-            children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in leaves]
-            return children, (cls, *(getattr(node, name) for name in fixed))
-
-        def unflatten(constants: tuple[Any, ...], children: Any) -> Any:
-            return cls(**dict(zip(fixed + leaves, (*constants[1:], *children), strict=True)))
-
-        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with other values in some fields. They are not checked."""
-        return dataclasses.replace(self, **changes)
+    return usual_flags(cast(F, jax.jit(function)))
 
 
 class TimeStep(struct.PyTreeNode):
@@ -122,7 +92,8 @@ class Features(struct.PyTreeNode):
     bearings: Array | None = None  # [agent, entity, action]; how well a move heads for it
     planes: Array | None = None  # [row, height, width, channel]
     local_planes: Array | None = None  # [row, height, width, channel]; centred on the agent
-    # int32[agent, action]: which network output scores each action, if the view is mirrored.
+    # int32[agent, action], if the view is mirrored: the view's own name for each of the task's
+    # actions. A task's default encoder has none, so that its features suit any algorithm.
     action_order: Array | None = None
 
 
@@ -134,6 +105,12 @@ class Metric:
     defined_by: str | None = None  # the binary metric that must be 1 for this one to count
     shown: bool = True  # whether tables have a column for it; JSON always has it
     lower_is_better: bool = False
+    low: float = -math.inf  # No episode's value is less, so no interval reaches below it.
+    high: float = math.inf
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (0, 1) if self.binary else (self.low, self.high)
 
     def defined(self, metrics: Mapping[str, Any]) -> Any:
         """Where this one counts, given all the metrics of one episode or of many."""
@@ -149,14 +126,22 @@ class Policy(Node):
     episodes_at_once: ClassVar[int | None] = None
 
     def for_env(self, env: "Env") -> Self:
-        """This policy with `env` in place of the task that it holds, whose settings it reads."""
+        """This policy with `env` in place of the task that it holds, whose settings it reads.
+
+        Raises `InputError` if it cannot serve `env`. Evaluating, sweeping and watching call it.
+        """
+
+        def is_part(node: Any) -> bool:
+            return isinstance(node, Env | Policy) and node is not self
 
         def rebind(node: Any) -> Any:
+            if isinstance(node, Policy):
+                return node.for_env(env)
             if isinstance(node, Env) and node.name != env.name:
                 raise InputError(f"this policy is for {node.name}, not for {env.name}")
             return env if isinstance(node, Env) else node
 
-        return jax.tree.map(rebind, self, is_leaf=lambda node: isinstance(node, Env))
+        return jax.tree.map(rebind, self, is_leaf=is_part)
 
     def view(self, state: Any, ts: TimeStep) -> Any:
         """What `act` gets as `obs`. Planners take both the state and the time step."""
@@ -219,13 +204,17 @@ class Env(Node):
         """Plain values with which `make` rebuilds this task, whatever files have moved."""
         return {name: _plain(getattr(self, name)) for name in keywords(type(self))}
 
+    def changes_from(self, settings: Mapping[str, Any]) -> list[str]:
+        """The names of the settings that differ from those given."""
+        return [name for name, value in self.settings().items() if settings.get(name) != value]
+
     @property
     def num_agents(self) -> int:
-        raise NotImplementedError
+        raise _missing(self, "num_agents")
 
     @property
     def num_actions(self) -> int:
-        raise NotImplementedError
+        raise _missing(self, "num_actions")
 
     @property
     def num_streams(self) -> int:
@@ -244,15 +233,16 @@ class Env(Node):
     @property
     def discount(self) -> float | Array:
         """The γ of learners and planners, unless a recipe sets its own."""
-        raise NotImplementedError
+        raise _missing(self, "discount")
 
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
-        raise NotImplementedError
+        raise _missing(self, "reset")
 
     def step(self, key: Array, state: Any, action: Array) -> tuple[Any, TimeStep]:
         """Advances one world by `action`, int32[agent]."""
-        raise NotImplementedError
+        raise _missing(self, "step")
 
+    @usual_flags
     def shapes(self) -> tuple[Any, TimeStep]:
         """The shapes and dtypes of a state and a time step. Compiles nothing."""
         return jax.eval_shape(lambda: self.reset(jax.random.key(0)))
@@ -268,8 +258,16 @@ class Env(Node):
         return action.astype(jnp.int32)
 
     def global_state(self, state: Any) -> Array:
-        """float32[feature]: what a central critic may see in training."""
-        raise NotImplementedError
+        """float32[feature]: what a central critic may see in training. Nothing else needs it."""
+        raise InputError(
+            f"a central critic needs the global state; give {type(self).__name__} a method "
+            "global_state(state)"
+        )
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        """Whether the task has its own version of an optional method."""
+        return getattr(cls, method) is not getattr(Env, method)
 
     def heuristic(self, state: Any) -> tuple[Array, Array]:
         """A guess for tree search, in units of the team's return: each action's worth up to a
@@ -302,6 +300,10 @@ class Env(Node):
 def keywords(task: type[Env]) -> list[str]:
     """The settings that `make` takes for a task."""
     return list(inspect.signature(task.create).parameters)
+
+
+def _missing(env: Env, member: str) -> InputError:
+    return InputError(f"{type(env).__name__} must define {member}, as every task does")
 
 
 def _plain(value: Any) -> Any:

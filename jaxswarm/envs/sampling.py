@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.envs.contract import Policy
+from jaxswarm.flags import usual_flags
 
 # Finite, so that entropy never meets 0 × -inf and an all-false mask gives a uniform choice.
 MASKED = -1e9
@@ -71,5 +72,6 @@ def nth_bit(words: Array, rank: Array, num_bits: int) -> Array:
 class RandomPolicy(Policy):
     """Uniform over each agent's allowed actions."""
 
+    @usual_flags
     def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
         return memory, sample_allowed(key, action_mask)

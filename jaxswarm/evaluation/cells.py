@@ -2,25 +2,27 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
-from rich.console import Console
-from rich.progress import track
 
 from jaxswarm import cpu
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.evaluation.episodes import evaluate
-from jaxswarm.evaluation.intervals import differences, summarise
+from jaxswarm.evaluation.intervals import differences, stacked, summarise
 from jaxswarm.evaluation.table import Point, Row, distinct
+from jaxswarm.progress import Meter
 
 Episodes = dict[str, np.ndarray]  # What `evaluate` returns.
 
 MAX_THREADS = 4  # XLA spreads one evaluation over cores poorly; several at once fill them.
+WORKER = "jaxswarm-evaluation"  # how those threads' names begin
+POLL_SECONDS = 0.1
 MAX_PARTS = 12  # A metric with more values than this is split at its quartiles.
 
 
@@ -33,6 +35,7 @@ class Cell:
     name: str
     policy: Policy
     num_episodes: int
+    seed: int | None = None  # that trained the policy, if its name stands for several
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,30 +43,72 @@ class Played:
     env: Env
     point: Point
     name: str
-    episodes: Episodes
+    episodes: Episodes  # [seed, episode] for the mean of a name's seeds
+    seed: int | None = None
+
+    @property
+    def label(self) -> str:
+        if self.seed is not None:
+            return f"{self.name}, seed {self.seed}"
+        values = next(iter(self.episodes.values()))
+        return f"{self.name}, over {len(values)} seeds" if values.ndim > 1 else self.name
 
 
-def play(cells: Sequence[Cell], key: Array) -> list[Played]:
-    """Evaluates the cells, several at once. Those with the same task and policy objects share
-    one evaluation. A terminal shows the progress."""
+def play(
+    cells: Sequence[Cell],
+    key: Array,
+    shown: bool = True,
+    goes_on: Callable[[], bool] = lambda: True,
+) -> list[Played]:
+    """Evaluates the cells, several at once. The seeds of a name are led by their mean.
+
+    Cells with the same task and policy objects share one evaluation. If `goes_on`, which is asked
+    several times a second, says no, the work is dropped and `futures.CancelledError` is raised.
+    """
 
     def identity(cell: Cell) -> tuple[int, int, int]:
         return id(cell.env), id(cell.policy), cell.num_episodes
 
-    pool = futures.ThreadPoolExecutor(min(cpu.num_cores(), MAX_THREADS))
-    console = Console(stderr=True)
+    def count(finished: int) -> None:
+        if meter.over.is_set():
+            raise futures.CancelledError
+        meter.advance(finished)
+
+    work = _compilations_first(list({identity(cell): cell for cell in cells}.values()))
+    pool = futures.ThreadPoolExecutor(min(cpu.num_cores(), MAX_THREADS), WORKER)
+    total = sum(cell.num_episodes for cell in work)
     try:
-        jobs = {
-            identity(cell): pool.submit(evaluate, cell.env, cell.policy, key, cell.num_episodes)
-            for cell in _compilations_first(list({identity(c): c for c in cells}.values()))
-        }
-        finished = futures.as_completed(jobs.values())
-        quiet = not console.is_terminal
-        for job in track(finished, "evaluating", len(jobs), console=console, disable=quiet):
-            job.result()  # So that a failure stops the rest.
+        with Meter(f"playing {total:,} episodes", total, shown) as meter:
+            jobs = {
+                identity(c): pool.submit(
+                    evaluate, c.env, c.policy, key, c.num_episodes, progress=count
+                )
+                for c in work
+            }
+            waiting = set(jobs.values())
+            while waiting:
+                finished, waiting = futures.wait(waiting, POLL_SECONDS)
+                for job in finished:
+                    job.result()  # So that a failure stops the rest.
+                if waiting and not goes_on():
+                    raise futures.CancelledError
+        pool.shutdown()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    return [Played(c.env, c.point, c.name, jobs[identity(c)].result()) for c in cells]
+    return _with_means(
+        [Played(c.env, c.point, c.name, jobs[identity(c)].result(), c.seed) for c in cells]
+    )
+
+
+def _with_means(played: list[Played]) -> list[Played]:
+    result = []
+    for _, group in itertools.groupby(played, lambda each: (each.point, each.name)):
+        first, *others = seeds = list(group)
+        if first.seed is not None and others:
+            episodes = stacked([each.episodes for each in seeds])
+            result.append(dataclasses.replace(first, episodes=episodes, seed=None))
+        result += seeds
+    return result
 
 
 def _compilations_first(cells: list[Cell]) -> list[Cell]:
@@ -84,9 +129,9 @@ def compared(played: Sequence[Played]) -> list[Row]:
     for each in played:
         first = next(p for p in played if (p.env.name, p.point) == (each.env.name, each.point))
         row = _row(each, each.episodes)
-        if first is not each:
+        if first.name != each.name:
             found = differences(each.env, each.episodes, first.episodes)
-            row = dataclasses.replace(row, against=first.name, differences=found)
+            row = dataclasses.replace(row, against=first.label, differences=found)
         rows.append(row)
     return rows
 
@@ -96,13 +141,17 @@ def split(played: Sequence[Played], metric: str) -> list[Row]:
 
     Each policy sorts the instances in its own way, so these rows are not paired.
     """
-    parts = _parts(np.concatenate([each.episodes[metric] for each in played]))
+    parts = _parts(np.concatenate([each.episodes[metric].ravel() for each in played]))
     rows = []
     for label, (low, stop) in parts.items():
         for each in played:
             chosen = (each.episodes[metric] >= low) & (each.episodes[metric] < stop)
             if chosen.any():
-                part = {name: values[chosen] for name, values in each.episodes.items()}
+                anywhere = np.atleast_2d(chosen).any(0)  # Each seed sorts them in its own way too.
+                part = {
+                    name: np.where(chosen, values, np.nan)[..., anywhere]
+                    for name, values in each.episodes.items()
+                }
                 rows.append(dataclasses.replace(_row(each, part), among={metric: label}))
     points = distinct(each.point for each in played)
     return sorted(rows, key=lambda row: points.index(row.point))
@@ -121,5 +170,5 @@ def _parts(values: np.ndarray) -> dict[Any, tuple[float, float]]:
 
 
 def _row(played: Played, episodes: Mapping[str, np.ndarray]) -> Row:
-    count = len(next(iter(episodes.values())))
-    return Row(played.env.name, played.point, played.name, count, summarise(played.env, episodes))
+    count, metrics = next(iter(episodes.values())).shape[-1], summarise(played.env, episodes)
+    return Row(played.env.name, played.point, played.label, count, metrics, seed=played.seed)

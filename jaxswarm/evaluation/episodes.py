@@ -1,6 +1,7 @@
 """The one evaluator: plays a chosen set of episodes, each to its end."""
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +14,14 @@ from jax import Array
 from jaxswarm import checks, cpu
 from jaxswarm.envs.autoreset import replace_few, select
 from jaxswarm.envs.contract import Env, Policy, TimeStep, static
+from jaxswarm.flags import usual_flags
+from jaxswarm.progress import next_count
 
 MAX_EPISODES = 100_000_000
 BLOCK = 4096  # Episodes per compiled call. Fixed, so that any count shares one compilation.
 CPU_BATCH = 128  # Episodes in play at once. An accelerator plays a whole block.
 STRIDE = 32  # Steps that an accelerator takes before it asks the host what is left to play.
+CALL_SECONDS = 0.5
 
 
 class Slot(struct.PyTreeNode):
@@ -54,13 +58,20 @@ def periodic_key(seed: int) -> Array:
     return jax.random.fold_in(jax.random.key(seed), np.uint32(2**32 - 2))
 
 
+@usual_flags
 def evaluate(
-    env: Env, policy: Policy, key: Array, num_episodes: int = 1000, batch_size: int | None = None
+    env: Env,
+    policy: Policy,
+    key: Array,
+    num_episodes: int = 1000,
+    batch_size: int | None = None,
+    progress: Callable[[int], object] = lambda finished: None,
 ) -> dict[str, np.ndarray]:
     """Each metric's value in each episode, float32[episode], NaN where it is undefined.
 
     Episode i takes its start and its noise from `key` and i alone. So all policies meet the
     same instances, whatever `num_episodes`, and `batch_size`, the number in play at once.
+    About twice a second, `progress` gets the number of episodes that have ended since.
     """
     num_episodes = checks.integer("num_episodes", num_episodes, 1, MAX_EPISODES)
     policy = ready_policy(env, policy, key)
@@ -72,7 +83,8 @@ def evaluate(
     metrics = {name: np.empty(num_episodes, np.float32) for name in env.metrics}
     for first in range(0, num_episodes, BLOCK):
         count = min(BLOCK, num_episodes - first)
-        play = functools.partial(_play_block, env, policy, key, first, count, STRIDE if wide else 1)
+        stride = STRIDE if wide else 1
+        play = functools.partial(_play_block, env, policy, key, first, count, progress, stride)
         results, batch_size = _within_memory(play, batch_size)
         for name, values in results.items():
             column = metrics.setdefault(name, np.empty(num_episodes, np.float32))
@@ -105,40 +117,83 @@ def ready_policy(env: Env, policy: Any, key: Array) -> Policy:
 
 def start_episode(env: Env, policy: Policy, key: Array, episode: Array) -> tuple[Slot, TimeStep]:
     """The start of episode number `episode` of the evaluation with `key`."""
-    time = jnp.int32(0)
-    env_key, policy_key = _keys(key, episode, time)
+    steps = jnp.int32(0)
+    env_key, policy_key = _keys(key, episode, steps)
     state, ts = env.reset(env_key)
     memory = policy.init(policy_key)
-    return Slot(episode, time, state, policy.view(state, ts), ts.action_mask, memory), ts
+    return Slot(episode, steps, state, policy.view(state, ts), ts.action_mask, memory), ts
 
 
 def advance_episode(env: Env, policy: Policy, key: Array, slot: Slot) -> tuple[Slot, TimeStep]:
     """One step of an episode that `start_episode` began with the same `key`."""
-    time = slot.time + 1
-    env_key, policy_key = _keys(key, slot.episode, time)
+    steps = slot.time + 1
+    env_key, policy_key = _keys(key, slot.episode, steps)
     memory, action = policy.act(policy_key, slot.memory, slot.view, slot.action_mask)
     state, ts = env.step(env_key, slot.state, action)
-    return Slot(slot.episode, time, state, policy.view(state, ts), ts.action_mask, memory), ts
+    return Slot(slot.episode, steps, state, policy.view(state, ts), ts.action_mask, memory), ts
 
 
-def _keys(key: Array, episode: Array, time: Array) -> Array:
+def _keys(key: Array, episode: Array, steps: Array) -> Array:
     """One for the task and one for the policy, so that neither shifts the other's draws."""
-    return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, episode), time))
+    return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, episode), steps))
 
 
-@functools.partial(jax.jit, static_argnames=("stride", "batch_size"))
+class _Block(struct.PyTreeNode):
+    """Up to `BLOCK` episodes, as far as they have been played."""
+
+    slots: Slot  # [batch]
+    free: Array  # bool[batch]
+    next_episode: Array  # int32[]
+    num_finished: Array  # int32[]
+    results: dict[str, Array]  # float32[BLOCK] each
+
+
 def _play_block(
+    env: Env,
+    policy: Policy,
+    key: Array,
+    first: int,
+    count: int,
+    progress: Callable[[int], object],
+    stride: int,
+    batch_size: int,
+) -> dict[str, Array]:
+    """Plays `count` episodes from number `first`, in calls short enough to be interrupted."""
+    block, turns, finished = _blank_block(env, policy, key, first, batch_size), 1, 0
+    while finished < count:
+        began, before = time.monotonic(), finished
+        block = _play_turns(env, policy, key, first, count, block, turns, stride)
+        finished = int(block.num_finished)
+        turns = min(next_count(turns, turns, time.monotonic() - began, CALL_SECONDS), 2**30)
+        progress(finished - before)
+    return block.results
+
+
+@functools.partial(jax.jit, static_argnames="batch_size")
+def _blank_block(env: Env, policy: Policy, key: Array, first: Array, batch_size: int) -> _Block:
+    """Slots begin blank and free, so that `reset` is compiled once."""
+    start = jax.vmap(lambda episode: start_episode(env, policy, key, episode)[0])
+    blank = jax.eval_shape(start, jnp.arange(batch_size))
+    slots = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), blank)
+    own_metrics = jax.eval_shape(lambda: policy.metrics(policy.init(key)))
+    results = {name: jnp.zeros(BLOCK) for name in [*env.metrics, *own_metrics]}
+    return _Block(slots, jnp.ones(batch_size, bool), jnp.int32(first), jnp.int32(0), results)
+
+
+@functools.partial(jax.jit, static_argnames="stride", donate_argnames="block")
+def _play_turns(
     env: Env,
     policy: Policy,
     key: Array,
     first: Array,
     count: Array,
+    block: _Block,
+    num_turns: Array,
     stride: int,
-    batch_size: int,
-) -> dict[str, Array]:
-    """Plays `count` episodes from number `first`. Every `stride` steps, the slots that have
-    finished take the next in line."""
-    end = first + count
+) -> _Block:
+    """In each turn, the slots that have finished take the next in line, and all play `stride`
+    steps."""
+    end, batch_size = first + count, len(block.free)
 
     def start(episode: Array) -> Slot:
         return start_episode(env, policy, key, episode)[0]
@@ -153,8 +208,9 @@ def _play_block(
         metrics = {name: metrics[name].astype(value.dtype) for name, value in kept.items()}
         return slots, done, select(over, kept, metrics)  # A policy's own go on past the end.
 
-    def play(carry: tuple[Slot, Array, Array, Any]) -> tuple[Slot, Array, Array, Any]:
-        slots, free, next_episode, results = carry
+    def play(carry: tuple[_Block, Array]) -> tuple[_Block, Array]:
+        block, turn = carry
+        slots, free, next_episode = block.slots, block.free, block.next_episode
         episode = jnp.where(free, next_episode + jnp.cumsum(free) - 1, slots.episode)
         slots = replace_few(
             free & (episode < end),
@@ -162,24 +218,19 @@ def _play_block(
             slots,
             stride * Env.ending_share,
         )
-        blank = {name: jnp.zeros(batch_size) for name in results}
+        blank = {name: jnp.zeros(batch_size) for name in block.results}
         begun = slots.replace(episode=episode), jnp.zeros(batch_size, bool), blank
         slots, done, metrics = jax.lax.fori_loop(0, stride, step, begun)
         done &= episode < end
         place = jnp.where(done, episode - first, BLOCK)
         results = {
-            name: results[name].at[place].set(metrics[name], mode="drop") for name in results
+            name: values.at[place].set(metrics[name], mode="drop")
+            for name, values in block.results.items()
         }
-        return slots, done, next_episode + free.sum(), results
+        finished = block.num_finished + done.sum()
+        return _Block(slots, done, next_episode + free.sum(), finished, results), turn + 1
 
-    def unfinished(carry: tuple[Slot, Array, Array, Any]) -> Array:
-        slots, free, next_episode, _ = carry
-        return (next_episode < end) | (~free & (slots.episode < end)).any()
+    def goes_on(carry: tuple[_Block, Array]) -> Array:
+        return (carry[0].num_finished < count) & (carry[1] < num_turns)
 
-    # Slots begin blank and free, so that `reset` is compiled once.
-    blank = jax.eval_shape(jax.vmap(start), jnp.arange(batch_size))
-    slots = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), blank)
-    own_metrics = jax.eval_shape(lambda: policy.metrics(policy.init(key)))
-    results = {name: jnp.zeros(BLOCK) for name in [*env.metrics, *own_metrics]}
-    carry = (slots, jnp.ones(batch_size, bool), jnp.int32(first), results)
-    return jax.lax.while_loop(unfinished, play, carry)[-1]
+    return jax.lax.while_loop(goes_on, play, (block, jnp.int32(0)))[0]

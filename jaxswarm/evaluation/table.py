@@ -23,6 +23,7 @@ class Row:
     differences: dict[str, Estimate] = dataclasses.field(default_factory=dict)
     among: Point = dataclasses.field(default_factory=dict)  # Only episodes with this outcome.
     values: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # By episode, if kept.
+    seed: int | None = None  # of the training, where the policy is one of a run's several
 
     @property
     def place(self) -> Point:

@@ -15,6 +15,7 @@ from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds, select
 from jaxswarm.envs.contract import ENDS, GOES_ON, Env, Features
 from jaxswarm.envs.sampling import pick_allowed
+from jaxswarm.flags import usual_flags
 from jaxswarm.learners import shards
 from jaxswarm.learners.footprint import Need, Sizes
 from jaxswarm.learners.learner import MAX_ENVS, Learner, LearnerState, linear
@@ -61,7 +62,7 @@ class DQN(Learner):
     epsilon: float = option(1.0, "exploration at the start", checks.number, 0, 1, traced=True)
     final_epsilon: float = option(0.02, "and at the end", checks.number, 0, 1, traced=True)
     epsilon_share: float = option(
-        0.2, "of the run that ε falls over", checks.positive, 1, traced=True
+        0.2, "of the run that epsilon falls over", checks.positive, 1, traced=True
     )
     epsilon_decay: str = option(
         "linear", "linear or exponential", checks.choice, ("linear", "exponential")
@@ -113,6 +114,7 @@ class DQN(Learner):
     def max_shards(self) -> int:
         return math.gcd(self.num_envs, self.batch_size)
 
+    @usual_flags
     def init(self, seed: Array, env: Env) -> DQNState:
         shared = self.shared_state(seed, env)
         zeros, worlds = jnp.zeros((self.own_envs, env.num_streams)), shared["worlds"]
@@ -125,6 +127,7 @@ class DQN(Learner):
             since_sync=jnp.int32(0),
         )
 
+    @usual_flags
     def update(self, state: DQNState) -> tuple[DQNState, Stats]:
         keys = jax.random.split(state.key, 2 + self.gradient_steps)
         state, episodes = self.collect(keys[0], state)

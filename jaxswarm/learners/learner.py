@@ -20,13 +20,14 @@ from jaxswarm.learners.shards import PerWorld
 from jaxswarm.learners.stats import Stats
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy, param_shapes
+from jaxswarm.nodes import Node
 from jaxswarm.options import Options, option, optional
 
 MAX_ENVS = 2**22
 MAX_UPDATES = 2**31 - 1
 
 
-class LearnerState(struct.PyTreeNode):
+class LearnerState(Node):
     """All that a run needs to go on. Keys are derived from the seed and the update count."""
 
     seed: Array  # uint32[]
@@ -58,10 +59,10 @@ class Learner(Options):
         None, "steps that schedules span; none: all", optional(checks.integer), 1, 1e15
     )
     discount: float | None = option(
-        None, "γ; none: the task's", optional(checks.number), 0, 1, traced=True
+        None, "gamma; none: the task's", optional(checks.number), 0, 1, traced=True
     )
     max_grad_norm: float = option(0.5, "gradient norm clip", checks.positive, traced=True)
-    adam_epsilon: float = option(1e-5, "Adam's ε", checks.positive, traced=True)
+    adam_epsilon: float = option(1e-5, "Adam's epsilon", checks.positive, traced=True)
     weight_decay: float = option(0.0, "L2 term added to gradients", checks.number, 0, traced=True)
     max_devices: int | None = option(
         None, "to use on one host; none: all", optional(checks.integer), 1

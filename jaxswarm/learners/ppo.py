@@ -12,6 +12,8 @@ from jaxswarm import checks
 from jaxswarm.envs.autoreset import Worlds
 from jaxswarm.envs.contract import ENDS, GOES_ON, Env, Features
 from jaxswarm.envs.sampling import mask_scores, pick
+from jaxswarm.flags import usual_flags
+from jaxswarm.learners import shards
 from jaxswarm.learners.categorical import log_prob_and_entropy
 from jaxswarm.learners.footprint import Need, Sizes, num_bytes
 from jaxswarm.learners.learner import Learner, LearnerState, linear
@@ -47,7 +49,8 @@ class Batch(struct.PyTreeNode):
 
     rollout: Rollout
     log_prob: Array
-    advantage: Array
+    advantage: Array  # normalised
+    value_target: Array
 
     def of_worlds(self, rows: Array) -> "Batch":
         """`[:, rows]` of every array, as a gather of a matrix's rows, which a CPU does fastest."""
@@ -71,7 +74,7 @@ class PPO(Learner):
     minibatch_by: str = option(
         "world", "world (faster; a GRU needs it) or step", checks.choice, ("world", "step")
     )
-    gae_lambda: float = option(0.95, "λ of the advantages", checks.number, 0, 1, traced=True)
+    gae_lambda: float = option(0.95, "lambda of GAE", checks.number, 0, 1, traced=True)
     clip: float = option(0.2, "of the probability ratio", checks.positive, traced=True)
     final_clip: float | None = option(
         None, "where it falls to; none: constant", optional(checks.positive), traced=True
@@ -112,6 +115,7 @@ class PPO(Learner):
         by_world = self.minibatch_by == "world"
         return self.num_envs // (self._minibatches_in(self.num_envs) if by_world else 1)
 
+    @usual_flags
     def init(self, seed: Array, env: Env) -> PPOState:
         shared = self.shared_state(seed, env)
         memory = shared["policy"].init()
@@ -121,6 +125,7 @@ class PPO(Learner):
             reward_scale=RewardScale.init(self.own_envs, env.num_streams),
         )
 
+    @usual_flags
     def update(self, state: PPOState) -> tuple[PPOState, Stats]:
         collect_key, learn_key = jax.random.split(state.key)
         state, rollout, episodes = self.collect(collect_key, state)
@@ -152,7 +157,9 @@ class PPO(Learner):
         *_, (_, _, last_value) = _look(state.policy, state.memory, state.worlds)
         advantage = advantages(rollout, last_value, gamma, self.gae_lambda)
         log_prob, _ = _log_prob_and_entropy(env, rollout.seen.logit, rollout)
-        return state, Batch(rollout, log_prob, advantage)
+        return state, Batch(
+            rollout, log_prob, normalised(advantage, rollout.acted), rollout.seen.value + advantage
+        )
 
     def learn(self, key: Array, state: PPOState, batch: Batch) -> tuple[PPOState, Stats]:
         """Descends the loss for `num_epochs` passes over the batch."""
@@ -186,17 +193,16 @@ class PPO(Learner):
         logit, value = replay(policy.replace(params=params), rollout)
         log_prob, entropy = _log_prob_and_entropy(policy.env, logit, rollout)
 
-        centred = batch.advantage - masked_mean(batch.advantage, rollout.acted)
-        advantage = centred / (jnp.sqrt(masked_mean(centred**2, rollout.acted)) + 1e-8)
         log_ratio = jnp.where(rollout.acted, log_prob - batch.log_prob, 0)
         ratio = jnp.exp(log_ratio)
-        gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
+        clipped = jnp.clip(ratio, 1 - clip, 1 + clip)
+        gain = jnp.minimum(ratio * batch.advantage, clipped * batch.advantage)
 
-        change = value - rollout.seen.value
-        error = (jnp.clip(change, -clip, clip) if self.clip_value else change) - batch.advantage
+        if self.clip_value:
+            value = jnp.clip(value, rollout.seen.value - clip, rollout.seen.value + clip)
         report = {
             "policy_loss": -masked_mean(gain, rollout.acted),
-            "value_loss": masked_mean(error**2, rollout.valued),
+            "value_loss": masked_mean((value - batch.value_target) ** 2, rollout.valued),
             "entropy": masked_mean(entropy, rollout.acted),
             "kl": masked_mean(ratio - 1 - log_ratio, rollout.acted),
         }
@@ -228,6 +234,17 @@ def advantages(rollout: Rollout, last_value: Array, gamma: Array, gae_lambda: fl
         return advantage, advantage
 
     return jax.lax.scan(step, jnp.zeros_like(errors[0]), (errors, rollout.stream), reverse=True)[1]
+
+
+def normalised(advantage: Array, acted: Array) -> Array:
+    """With mean 0 and spread 1 over the decisions of the whole batch, on all devices.
+
+    A small minibatch has no such statistics of its own. A lone decision is left as it is.
+    """
+    total, count = shards.total(stat(advantage, acted))
+    centred = advantage - total / jnp.maximum(count, 1)
+    variance = shards.total(stat(centred**2, acted))[0] / jnp.maximum(count, 1)
+    return jnp.where(count > 1, centred / (jnp.sqrt(variance) + 1e-8), advantage)
 
 
 def replay(policy: NetworkPolicy, rollout: Rollout) -> tuple[Array, Array]:

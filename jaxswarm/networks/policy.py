@@ -1,24 +1,30 @@
 """A network with its weights and its encoder, acting on a task."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Features, Policy, static
 from jaxswarm.envs.sampling import mask_scores
+from jaxswarm.flags import usual_flags
 from jaxswarm.networks import joint
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.network import Network
+from jaxswarm.nodes import mismatch, named_leaves
 
 
 class NetworkPolicy(Policy):
     env: Env
     params: Any
     config: NetworkConfig = static()
+    # The settings that it serves at one value only, and those values as JSON.
+    bound: tuple[tuple[str, str], ...] = static(default=())
 
     @classmethod
     def untrained(
@@ -27,16 +33,41 @@ class NetworkPolicy(Policy):
         """Random weights. Without `critic`, those of a central critic are left out."""
         policy = cls(env, None, config)
         state, features = policy._blank_inputs()
-        world = env.global_state(state) if critic else None
+        world = env.global_state(state) if critic and config.central_critic else None
         params = policy._network.init(key, policy.init(key), features, world)
         return policy.replace(params=params["params"])
 
+    def for_env(self, env: Env) -> Self:
+        policy = super().for_env(env)
+        policy.check_serves("this policy", self.env.settings)
+        return policy
+
+    def check_serves(self, name: str, made_for: Callable[[], Mapping[str, Any]]) -> None:
+        """Refuses a task that the weights do not fit. `made_for` gives the earlier settings."""
+        env = self.env
+        checks.choice(f"encoder of {env.name}", self.config.encoder, env.encoders)
+        needed, held = acting_shapes(env, self.config), self.params
+        if self.config.central_critic:  # Acting never uses it, and it fits one team size only.
+            held = {layer: weights for layer, weights in held.items() if layer in needed}
+        problem = mismatch(needed, named_leaves(held))
+        for setting, value in self.bound:
+            if json.dumps(env.settings()[setting]) != value:
+                problem = f"it knows only the {setting} that it was trained on"
+        if problem:
+            changed = ", ".join(env.changes_from(made_for())) or "none"
+            raise checks.InputError(
+                f"{name} cannot serve {env.name} here (changed settings: {changed}): {problem}. "
+                "Train one for these settings with python -m train.ppo."
+            )
+
+    @usual_flags
     def init(self, key: Array | None = None) -> Array:
         """float32[row, gru_width]."""
         if not self.config.gru_width:
             return jnp.zeros(0)
         return jnp.zeros((len(self._blank_inputs()[1].vector), self.config.gru_width))
 
+    @usual_flags
     def act(self, key: Array, memory: Array, obs: Any, action_mask: Array) -> tuple[Array, Array]:
         memory, scores = self.scores(memory, obs)
         if self.config.temperature:
@@ -47,12 +78,14 @@ class NetworkPolicy(Policy):
         """The new memory and the unmasked logits or advantages, float32[agent, action]."""
         return self.forward(memory, self.encode(obs))[:2]
 
+    @usual_flags
     def encode(self, obs: Any) -> Features:
         """An observation's features. Learners may have stored them in its place."""
         if isinstance(obs, Features):
             return obs
         return self.env.encoders[str(self.config.encoder)](self.env, obs)
 
+    @usual_flags
     def forward(
         self,
         memory: Array,
@@ -105,6 +138,7 @@ def _shapes(function: Callable[[Env, NetworkConfig], Any]) -> Callable[[Env, Net
         outputs = jax.eval_shape(lambda env: function(env, config), structure.unflatten(leaves))
         return jax.tree.map(shape, outputs)
 
+    @usual_flags
     def shapes(env: Env, config: NetworkConfig) -> Any:
         leaves, structure = jax.tree.flatten(env)
         encoder = env.encoders[str(config.encoder)]  # A notebook may give its name to another.
@@ -124,3 +158,11 @@ def input_shapes(env: Env, config: NetworkConfig) -> tuple[Any, Features]:
 def param_shapes(env: Env, config: NetworkConfig) -> Any:
     """Those of the weights. Refuses a network that does not suit the task."""
     return NetworkPolicy.untrained(jax.random.key(0), env, config).params
+
+
+@_shapes
+def acting_shapes(env: Env, config: NetworkConfig) -> Any:
+    """Those of the weights, without a central critic's."""
+    if not config.central_critic:
+        return param_shapes(env, config)
+    return NetworkPolicy.untrained(jax.random.key(0), env, config, critic=False).params

@@ -22,6 +22,7 @@ from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env, Policy, compiled
 from jaxswarm.envs.navigation import Navigation, rules
 from jaxswarm.envs.navigation.scenario import Scenario
+from jaxswarm.flags import usual_flags
 
 MAX_STATES = 2_000_000
 MAX_PLACES = 50_000  # Of one drone, whose table of slips has a row per place and action.
@@ -60,6 +61,7 @@ class OptimalPolicy(Policy):
         )
         return self if same else optimal(env)
 
+    @usual_flags
     def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
         q = self.q_values(obs)
         # An arrived drone's actions tie, and the first of them is the one that it is allowed.
@@ -79,6 +81,7 @@ class OptimalPolicy(Policy):
         return q - self.scenario.goal_reward * state.reached.sum()
 
 
+@usual_flags
 def optimal(env: Env) -> OptimalPolicy:
     """Solves a `navigation` scenario, or raises `InputError` at once if it is too large."""
     if not isinstance(env, Navigation):
@@ -95,6 +98,7 @@ def optimal(env: Env) -> OptimalPolicy:
     return OptimalPolicy(scenario, drones, jnp.asarray(np.stack(values)))
 
 
+@usual_flags
 def optimal_value(env: Env) -> float:
     """The highest expected discounted return of a `navigation` scenario."""
     policy = optimal(env)

@@ -4,9 +4,10 @@ from typing import Any
 
 from jax import Array
 
-from jaxswarm.envs.contract import GOES_ON, LUCK, Env, Node, TimeStep
+from jaxswarm.envs.contract import GOES_ON, LUCK, Env, TimeStep
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.nodes import Node
 
 
 class Guide(Node):

@@ -11,6 +11,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Policy, TimeStep
 from jaxswarm.envs.sampling import mask_scores, sample_best
+from jaxswarm.flags import usual_flags
 from jaxswarm.options import Options, option, optional
 from jaxswarm.planning.guides import Guide
 from jaxswarm.planning.tree import Tree, fingerprint
@@ -84,6 +85,7 @@ class TreeSearch(Policy):
     def view(self, state: Any, ts: TimeStep) -> tuple[Any, TimeStep]:
         return state, ts
 
+    @usual_flags
     def init(self, key: Array) -> Array:
         """float32[2]: the sum of the decisions' mean depths, and their number."""
         return jnp.zeros(2)
@@ -91,6 +93,7 @@ class TreeSearch(Policy):
     def metrics(self, memory: Array) -> dict[str, Array]:
         return {"search_depth": memory[0] / jnp.maximum(memory[1], 1)}
 
+    @usual_flags
     def act(self, key: Array, memory: Array, obs: Any, action_mask: Array) -> tuple[Array, Array]:
         scores, depth = self.search(key, *obs)
         return memory + jnp.array([depth, 1]), mask_scores(scores, action_mask).argmax(-1)

@@ -10,6 +10,7 @@ from jax import Array
 from jaxswarm.checks import InputError
 from jaxswarm.envs.autoreset import AutoReset
 from jaxswarm.envs.contract import Env, Policy, TimeStep
+from jaxswarm.flags import usual_flags
 from jaxswarm.learners.learner import LearnerState
 from jaxswarm.learners.ppo import PPO, PPOState
 
@@ -56,10 +57,12 @@ class OnlinePPO(Policy):
     def view(self, state: Any, ts: TimeStep) -> tuple[Any, TimeStep]:
         return state, ts
 
+    @usual_flags
     def init(self, key: Array) -> tuple[PPOState, Array]:
         """The learner's state, and the number of decisions made."""
         return self.learner.init(jax.random.bits(key, dtype=jnp.uint32), self.env), jnp.int32(0)
 
+    @usual_flags
     def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
         state, decisions = memory
         # Later decisions only refine what the first has learned, so their steps are smaller.

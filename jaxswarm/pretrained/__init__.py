@@ -4,9 +4,10 @@ from pathlib import Path
 
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
-from jaxswarm.envs.registry import make
 
 FOLDER = Path(__file__).parent
+# By task, the settings that its policies serve at one value only.
+BOUND = {"navigation": ("scenario",), "defense": ("observation",)}
 
 
 def file_for(env: Env) -> Path:
@@ -16,15 +17,10 @@ def file_for(env: Env) -> Path:
         name += "_" + env.settings()["observation"]
     elif name == "navigation":
         name += f"_{env.num_agents}"
-        if (
-            env.num_agents > 4
-            or env.settings() != make(env.name, num_drones=env.num_agents).settings()
-        ):
-            raise InputError(
-                "pretrained navigation policies know only the benchmark's scenarios (num_drones "
-                "1 to 4). For this one, use mcts, or train with python -m train.ppo"
-            )
     path = FOLDER / f"{name}.npz"
     if not path.is_file():
-        raise InputError(f"{env.name} has no pretrained policy; train one with python -m train.ppo")
+        raise InputError(
+            f"{env.name} has no pretrained policy for these settings; "
+            "train one with python -m train.ppo"
+        )
     return path

@@ -19,6 +19,7 @@ from jaxswarm.evaluation.cells import Cell, Episodes, Played, compared, play, sp
 from jaxswarm.evaluation.episodes import final_key, start_episode
 from jaxswarm.evaluation.intervals import bootstrap
 from jaxswarm.evaluation.table import Point, Row, Table
+from jaxswarm.networks.policy import acting_shapes
 from jaxswarm.reproduction.planners import Planners
 from jaxswarm.reproduction.points import POINTS, POOLED, REFERENCE, SEARCH_HEADLINES, SWEEPS, label
 from jaxswarm.runs.folder import versions
@@ -88,12 +89,13 @@ def _scripts(task: str, point: Point) -> dict[str, int]:
 
 
 def _origin(policy: Any, header: dict[str, Any]) -> dict[str, Any]:
+    weights = jax.tree.leaves(acting_shapes(policy.env, policy.config))
     reward = header["options"].get("reward", {})
     return {name: header[name] for name in ("command", "commit", "seed", "steps", "hardware")} | {
         "learner": header["learner"],
         "encoder": policy.config.encoder,
         "body": policy.config.body,
-        "parameters": sum(leaf.size for leaf in jax.tree.leaves(policy.params)),
+        "parameters": sum(leaf.size for leaf in weights),
         "reward": {term: weight for term, weight in reward.items() if weight},
     }
 

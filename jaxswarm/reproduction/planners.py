@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from jaxswarm.envs.registry import make
-from jaxswarm.evaluation.episodes import evaluate, final_key
+from jaxswarm.evaluation.cells import Cell, play
+from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.planning import exact
 from jaxswarm.runs import files
 from jaxswarm.runs.folder import versions
@@ -34,7 +35,8 @@ class Planners:
     @classmethod
     def compute(cls, counts: Mapping[str, int] = EPISODES, teams: Sequence[int] = TEAMS) -> Self:
         """Plays each method in `counts`, after training the DQN that two of them need."""
-        episodes, optima, budgets = {}, {}, {}
+        episodes: dict[tuple[int, str], dict[str, np.ndarray]] = {}
+        optima, budgets = {}, {}
         for team in teams:
             env = make("navigation", num_drones=team)
             with tempfile.TemporaryDirectory() as run:
@@ -53,8 +55,8 @@ class Planners:
                 "mcts": policies["mcts"].options.simulations,
                 "online_ppo": policies["online_ppo"].learner.total_steps,
             }
-            for name, policy in policies.items():
-                episodes[team, name] = evaluate(env, policy, final_key(0), counts[name])
+            cells = [Cell(env, {}, name, policy, counts[name]) for name, policy in policies.items()]
+            episodes |= {(team, each.name): each.episodes for each in play(cells, final_key(0))}
         origin = {"command": COMMAND, "versions": versions(), "optima": optima, "budgets": budgets}
         return cls(origin, episodes)
 

@@ -11,7 +11,7 @@ from jaxswarm.evaluation.episodes import MAX_EPISODES
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.learners.learner import Learner
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.options import Options, option
+from jaxswarm.options import Options, flatten, option
 from jaxswarm.runs import devices
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": PPO, "dqn": DQN}
@@ -37,7 +37,7 @@ class RunConfig:
     env: Env
     learner: Learner
     run: RunOptions
-    recipe: str | None = None  # that the options began as; a run does not save it
+    recipe: str | None = None  # that the options began as
 
     @classmethod
     def resolve(
@@ -65,7 +65,8 @@ class RunConfig:
                 "register that class, and resume from Python"
             )
         learner = learner_class(document["learner"])().override(document["options"])
-        return cls(env, learner.checked(env), RunOptions().override(document["run"]))
+        run = RunOptions().override(document["run"])
+        return cls(env, learner.checked(env), run, document.get("recipe"))
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -76,6 +77,14 @@ class RunConfig:
             "options": self.learner.to_document(),
             "run": self.run.to_document(),
         }
+
+    def to_saved(self) -> dict[str, Any]:
+        return self.to_document() | {"recipe": self.recipe}
+
+    def changes_from(self, other: "RunConfig") -> list[str]:
+        """The dotted names of the values that differ."""
+        mine, theirs = (dict(flatten(config.to_document())) for config in (self, other))
+        return [name for name in mine | theirs if mine.get(name) != theirs.get(name)]
 
     @property
     def seeds(self) -> range:

@@ -14,6 +14,7 @@ from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation import plots
 from jaxswarm.runs import files, logs
 
+FILE = "curves.png"
 COLUMNS = 3
 DPI = 90
 BAND_ALPHA = 0.2
@@ -41,7 +42,7 @@ def draw(folder: Path, env: Env) -> None:
             plot(axes, history, BESIDE[name], color=ORANGE, label=BESIDE[name])
             axes.legend(handles=axes.lines)
     legend(figure, [history], {})
-    with files.atomic(folder / "curves.png") as file:
+    with files.atomic(folder / FILE) as file:
         figure.savefig(file, format="png", dpi=DPI)
 
 

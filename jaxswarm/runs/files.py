@@ -1,6 +1,7 @@
 """Files that are either whole or absent, and hold data only: loading one never runs code."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import zipfile
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 
 from jaxswarm.checks import InputError
+from jaxswarm.nodes import mismatch, named_leaves
 
 FORMAT_VERSION = 2  # of run folders, checkpoints and policies; all earlier ones are read too
 HEADER = "header"
@@ -52,6 +54,34 @@ def writable(path: Path) -> Path:
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"the folder of {path} is read-only")
     return path
+
+
+def begins_with(path: Path, text: str) -> bool:
+    if not path.is_file():
+        return False
+    with reading(path), path.open("rb") as file:
+        return file.read(len(text)) == text.encode()
+
+
+def check_own(path: Path, command: str) -> None:
+    """Refuses a file that exists, unless `write_own` wrote it for the same command."""
+    if path.exists() and not begins_with(path, _signed(command, {}).removesuffix("\n}")):
+        raise InputError(f"{path} exists, and {command} did not write it; choose another name")
+
+
+def write_own(path: Path, command: str, document: Mapping[str, Any]) -> None:
+    """Writes JSON that names its command, in place of that command's earlier output at most."""
+    check_own(path, command)
+    write_text(path, _signed(command, document) + "\n")
+
+
+def _signed(command: str, document: Mapping[str, Any]) -> str:
+    return json.dumps({"written_by": command, **document}, indent=2, default=dataclasses.asdict)
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
 
 
 def write_text(path: Path, text: str) -> None:
@@ -102,7 +132,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def save_tree(path: Path, header: Mapping[str, Any], tree: Any, compressed: bool = False) -> None:
     """Saves host copies of a pytree's leaves by name, so that any device can load them."""
-    arrays = {name: np.asarray(leaf) for name, leaf in _named(tree).items()}
+    arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(tree).items()}
     with atomic(path) as file:
         save = np.savez_compressed if compressed else np.savez
         save(file, allow_pickle=False, **{HEADER: np.bytes_(stamped(header))}, **arrays)
@@ -127,18 +157,6 @@ def _archive(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarr
 
 def fill(like: Tree, arrays: Mapping[str, np.ndarray], problem: str) -> Tree:
     """The tree `like` with `arrays` as its leaves. A mismatch is reported after `problem`."""
-    wanted = _named(like)
-    for name in sorted(wanted.keys() | arrays.keys()):
-        saved, needed = (_describe(leaves.get(name)) for leaves in (arrays, wanted))
-        if saved != needed:
-            raise InputError(f"{problem}: {name} is {saved} in the file, but must be {needed}")
-    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])
-
-
-def _named(tree: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
-
-
-def _describe(leaf: Any) -> str:
-    return "absent" if leaf is None else f"{leaf.dtype}{list(leaf.shape)}"
+    if found := mismatch(like, arrays):
+        raise InputError(f"{problem}: {found}")
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[n] for n in named_leaves(like)])

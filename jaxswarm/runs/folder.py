@@ -5,22 +5,23 @@ import importlib.metadata
 import itertools
 import platform
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import jax
 
 from jaxswarm.checks import InputError
+from jaxswarm.evaluation.report import Report
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import files, hosts, migrations
+from jaxswarm.runs import files, hosts, logs, migrations
 from jaxswarm.runs.config import RunConfig
+from jaxswarm.runs.locks import LEASE_FILE, LOCK_FILE, locked
 from jaxswarm.runs.policies import POLICY_FILE, final_policies, save_policy
 
 CONFIG_FILE = "config.json"
 RESULTS_FILE = "results.json"
 SWEEP_FILE = "runs.json"  # in a sweep's folder, beside a run folder for each combination
+SAVED_MARK = ".checkpointed"  # Tells a run that lost its checkpoint from one killed before it.
 PACKAGES = ("jaxswarm", "jax", "jaxlib", "flax", "optax", "distrax", "numpy")
 
 
@@ -32,14 +33,8 @@ class RunFolder:
     @classmethod
     def create(cls, path: Path | None, config: RunConfig) -> "RunFolder":
         """Starts a folder at `path`, which must be new or empty, or under `runs/`."""
-        path = claim(path, f"{config.env.name}-{config.learner.name}")
-        folder = cls(path, config)
-        if hosts.leads():
-            with files.writing(path):
-                folder.checkpoint.parent.mkdir()  # Fails if another run has just taken the folder.
-            files.write_text(path / CONFIG_FILE, files.stamped(config.to_document()))
-            files.write_text(path / "versions.json", files.stamped(versions()))
-        return folder
+        name = f"{config.env.name}-{config.learner.name}"
+        return cls(begin(path, name, CONFIG_FILE, config.to_saved()), config)
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
@@ -47,23 +42,51 @@ class RunFolder:
         with files.reading(file):
             return cls(path, RunConfig.from_document(files.unstamped(file, file.read_bytes())))
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keeps a second process out. The system frees the lock however this one ends."""
-        if not hosts.leads():
-            yield
-            return
-        with files.writing(self.path):
-            try:
-                lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0)
-            except filelock.Timeout:
-                raise InputError(f"another process is training in {self.path}") from None
-        with lock:
-            yield
-
     @property
     def finished(self) -> bool:
-        return bool(final_policies(self.path))
+        return len(final_policies(self.path)) >= self.config.run.num_seeds
+
+    def results(self) -> Report | None:
+        """The final table, once there is one."""
+        if not (path := self.path / RESULTS_FILE).exists():
+            return None
+        with files.reading(path):
+            return Report.from_document(self.config.env, files.read_json(path))
+
+    def check_resumable(self) -> None:
+        """Refuses to go on where that would lose what was done, or give it a wrong label."""
+        policies = [*final_policies(self.path), *self.path.glob("checkpoints/**/policy_*.npz")]
+        if not self.checkpoint.exists():
+            if self.finished:
+                raise InputError(f"{self.path} is finished, and has no checkpoint left to resume")
+            if self._had_checkpoint():
+                raise InputError(
+                    f"{self.checkpoint} is missing, so the run cannot go on. To repeat it in a "
+                    f"new folder, give --config {self.path}"
+                )
+        # A checkpoint of format 1 does not hold the config, but its run's policies do.
+        for path in filter(Path.exists, [self.checkpoint, *policies]):
+            if "options" in (header := files.load_header(path)):
+                with files.reading(path):
+                    changed = self.config.changes_from(RunConfig.from_document(header))
+                if changed:
+                    raise InputError(
+                        f"{self.path / CONFIG_FILE} was edited since {path.name} was saved: "
+                        f"{', '.join(changed)}. Undo that, or begin a new run with --config"
+                    )
+                break
+
+    def _had_checkpoint(self) -> bool:
+        """Format 1 left no mark, but its log shows whether a checkpoint was long due."""
+        seconds = [record.get("seconds", 0) for record in logs.read(self.path, "train")] or [0]
+        overdue = seconds[-1] - seconds[0] > 2 * self.config.run.checkpoint_seconds
+        return overdue or (self.path / SAVED_MARK).exists()
+
+    def prepare(self) -> None:
+        """For training from the start."""
+        with files.writing(self.checkpoint.parent):
+            self.checkpoint.parent.mkdir(exist_ok=True)
+        files.write_text(self.path / "versions.json", files.stamped(versions()))
 
     @property
     def saved_seconds(self) -> float | None:
@@ -74,14 +97,15 @@ class RunFolder:
             return float(files.load_header(self.checkpoint)["seconds"])
 
     def save_checkpoint(self, states: Any, seconds: float) -> None:
-        self.checkpoint.parent.mkdir(exist_ok=True)
-        files.save_tree(self.checkpoint, {"seconds": seconds}, states)
+        files.save_tree(self.checkpoint, self.config.to_document() | {"seconds": seconds}, states)
+        with files.writing(self.path):
+            (self.path / SAVED_MARK).touch()
 
     def load_checkpoint(self, like: Any) -> Any:
         """The learner's states, [seed, ...], on the host."""
         problem = f"{self.checkpoint} does not fit {CONFIG_FILE}"
         with files.reading(self.checkpoint):
-            arrays = migrations.checkpoint(files.load_arrays(self.checkpoint)[1])
+            arrays = migrations.checkpoint(files.load_arrays(self.checkpoint)[1], like)
         return files.fill(like, arrays, problem)
 
     def save_policy(self, seed: int, steps: int, policy: NetworkPolicy, final: bool) -> None:
@@ -102,6 +126,16 @@ def versions() -> dict[str, Any]:
     return found | {"devices": [device.device_kind for device in jax.devices()]}
 
 
+def begin(path: Path | None, name: str, file: str, document: dict[str, Any]) -> Path:
+    """Claims a folder with one file, so that a kill leaves it either empty or ready to resume."""
+    path = claim(path, name)
+    if hosts.leads():
+        with locked(path):
+            claim(path, name)  # Another run may have taken it just now.
+            files.write_text(path / file, files.stamped(document))
+    return path
+
+
 def claim(path: Path | None, name: str) -> Path:
     """An empty folder: `path`, or a new one under `runs/` that starts with `name`."""
     if path is None and hosts.several():
@@ -111,7 +145,8 @@ def claim(path: Path | None, name: str) -> Path:
     with files.writing(path or Path("runs")):
         path = path or _new_path(f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
         path.mkdir(parents=True, exist_ok=True)
-    if any(path.iterdir()):
+    leftovers = {LOCK_FILE, LEASE_FILE, *(f".{file}.partial" for file in (CONFIG_FILE, SWEEP_FILE))}
+    if any(entry.name not in leftovers for entry in path.iterdir()):
         begun = (path / CONFIG_FILE).exists() or (path / SWEEP_FILE).exists()
         advice = "Choose another --out" + f", or go on with --resume {path}" * begun
         raise InputError(f"{path} is not empty, and jaxswarm never overwrites a folder. {advice}")

@@ -1,6 +1,7 @@
 """One job over several processes. With a single process, all of this costs nothing."""
 
 import os
+import re
 import sys
 import zlib
 from collections.abc import Sequence
@@ -29,12 +30,10 @@ def join(coordinator: str, num_processes: Any, process_id: Any) -> None:
     checks.integer("the coordinator's port", port, 1, 65_535)
     count = checks.integer("num_processes", num_processes, 1, 65_536)
     _initialise(
-        coordinator_address=coordinator,
+        coordinator,
         num_processes=count,
         process_id=checks.integer("process_id", process_id, 0, count - 1),
         cluster_detection_method="deactivate",
-        # JAX would listen on every interface, even for a job on loopback.
-        coordinator_bind_address=coordinator if host in ("localhost", "127.0.0.1") else None,
     )
 
 
@@ -45,12 +44,26 @@ def join_slurm() -> None:
     # JAX takes the GPU numbered SLURM_LOCALID, but a task that was given its own sees it as 0.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     own_gpu = bool(visible) and "," not in visible
-    _initialise(cluster_detection_method="slurm", local_device_ids=[0] if own_gpu else None)
+    _initialise(
+        slurm_coordinator(),
+        cluster_detection_method="slurm",
+        local_device_ids=[0] if own_gpu else None,
+    )
 
 
-def _initialise(**settings: Any) -> None:
+def slurm_coordinator() -> str:
+    """The step's first node, from a list such as `gpu[07-09],big1`, and a port of this job's."""
+    nodes = re.sub(r"\[(\d+)[^]]*]", r"\1", os.environ["SLURM_STEP_NODELIST"])
+    port = 2**16 - 2**12 + int(os.environ["SLURM_JOB_ID"]) % 2**12
+    return f"{nodes.split(',')[0]}:{os.environ.get('JAX_COORDINATOR_PORT', port)}"
+
+
+def _initialise(coordinator: str, **settings: Any) -> None:
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     jax.distributed.initialize(
+        coordinator,
+        # It has no authentication, and JAX would have it listen on every interface.
+        coordinator_bind_address=os.environ.get("JAX_COORDINATOR_BIND_ADDRESS", coordinator),
         heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
         shutdown_timeout_seconds=SHUTDOWN_SECONDS,
         **settings,
@@ -98,9 +111,9 @@ def gather(tree: Any) -> Any:
     return jax.tree.map(whole, tree)
 
 
-def leave(status: int) -> None:
+def leave(status: int, at_once: bool = False) -> None:
     """Ends a process that failed. A normal exit would wait for the others, as they wait for it."""
-    if several():
+    if several() or at_once:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)

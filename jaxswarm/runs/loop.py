@@ -5,23 +5,26 @@ import dataclasses
 import os
 import time
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.report import Report
+from jaxswarm.flags import usual_flags
 from jaxswarm.learners.stats import Stats
 from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.progress import Meter, TrainingMeter, next_count
 from jaxswarm.runs import devices, files, hosts, logs, scores, signals
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RESULTS_FILE, RunFolder
 from jaxswarm.runs.groups import Groups, joined
-from jaxswarm.runs.progress import ProgressBar
+from jaxswarm.runs.locks import locked
+from jaxswarm.runs.policies import final_policies, load_trained
 from jaxswarm.runs.records import Recorder, mean, rows
 
 NUM_LOG_POINTS = 100
@@ -37,6 +40,7 @@ class Run:
     report: Report | None  # None without final episodes, and on all of a job's hosts but the first
 
 
+@usual_flags
 def train(
     env: Env,
     learner: str = "ppo",
@@ -60,18 +64,18 @@ def begin(out: Path | None, config: RunConfig) -> RunFolder:
     return RunFolder.create(out, config)
 
 
+@usual_flags
 def complete(folder: RunFolder) -> Run:
-    """Does whatever is left of a folder's run."""
+    """Does whatever is left of a folder's run. What is done is never written again."""
     config, report = folder.config, None
-    with folder.locked():
+    with locked(folder.path):
         (outcome,) = train_together([folder], folder.path)
         if isinstance(outcome, FloatingPointError):
             raise outcome
-        if config.run.episodes and hosts.leads():
+        if config.run.episodes and hosts.leads() and not (report := folder.results()):
             key = final_key(config.run.seed)
-            results = scores.of_seeds(config, config.learner.name, outcome, key)
-            results |= scores.of_baselines(config, key)
-            report = Report(config.env, config.run.episodes, config.run.seed, results)
+            played = scores.with_scripts(config, {config.learner.name: outcome}, key)
+            report = Report.of(played, config.run.seed)
             files.write_text(folder.path / RESULTS_FILE, report.to_json())
     return Run(folder.path, outcome, report)
 
@@ -79,12 +83,23 @@ def complete(folder: RunFolder) -> Run:
 def train_together(folders: Sequence[RunFolder], resume_from: Path) -> list[Outcome]:
     """Trains folders in one compiled program. They may differ only in their learner's leaves,
     and must have been saved at the same moment, if ever. The caller holds their locks."""
-    outcomes = _Training(folders).finish(resume_from)
+    for folder in folders:
+        folder.check_resumable()
+    if folders[0].finished:
+        files_of = (final_policies(folder.path) for folder in folders)
+        outcomes: list[Outcome] = [
+            [load_trained(file, folders[0].config.env)[0] for file in each] for each in files_of
+        ]
+    else:
+        with Meter("compiling", shown=hosts.leads()):
+            training = _Training(folders)
+        outcomes = training.finish(resume_from)
     if hosts.leads():
         from jaxswarm.runs import curves  # Only now: matplotlib would hold up the first update.
 
         for folder in folders:
-            curves.draw(folder.path, folder.config.env)
+            if not (folder.path / curves.FILE).exists():
+                curves.draw(folder.path, folder.config.env)
     return outcomes
 
 
@@ -99,8 +114,6 @@ class _Training:
             repr([seconds, *(folder.config.to_document() for folder in folders)]),
             "the job's processes differ in their options, or do not see the same run folder",
         )
-        if seconds is None and folders[0].finished:
-            raise InputError(f"{folders[0].path} is finished, and has no checkpoint left to resume")
         num_seeds = self.config.run.num_seeds
         self.learner = jax.tree.map(
             lambda *values: np.repeat(np.array(values, np.float32), num_seeds),
@@ -109,10 +122,13 @@ class _Training:
         seeds = np.tile(np.array(self.config.seeds, np.uint32), len(folders))
         inputs = self.learner, self.config.env, seeds
         if seconds is None:
+            for folder in folders if hosts.leads() else ():
+                folder.prepare()
             self.groups = Groups.start(*inputs, logs.preload)
         else:
             devices.check_memory(self.config.learner, self.config.env, len(seeds))
             self.groups = Groups.load(*inputs, self._read)
+            self.groups.advance(0)  # Compiles now, while a signal need wait for nothing.
         self.updates = int(self.groups.on_host(lambda states: states.num_updates)[0])
         self.saved_at, self.saved_steps = time.monotonic(), self.steps
         self.unlogged: list[Stats] = []
@@ -142,27 +158,42 @@ class _Training:
             for place, folder in enumerate(self.folders if hosts.leads() else ()):
                 self.recorders[place] = Recorder(folder, self.steps, stack)
             total_steps = total * self.learner.steps_per_update
-            bar = stack.enter_context(ProgressBar(self.steps, total_steps, headline, hosts.leads()))
+            bar = TrainingMeter(self.steps, total_steps, headline, hosts.leads())
+            stack.enter_context(bar)
             received, count = stack.enter_context(signals.deferred()), 1
-            while self.updates < total and len(self.failures) < len(self.folders):
-                goal = min(point for point in log_points if point > self.updates)
-                count = self._advance(count, goal)
-                bar.update(self.steps, self._log()[headline] if self.updates == goal else None)
-                if self.updates in evaluations:
-                    for place, recorder in self.recorders.items():
-                        recorder.evaluate(self.steps, self.seconds, self._policies(place))
+            while True:
+                if self.updates in evaluations:  # On resuming too: a signal may have cut it short.
+                    self._evaluate(received)
                 # Only the writer's clock knows when the last checkpoint was done.
                 old = hosts.leads() and time.monotonic() - self.saved_at >= run.checkpoint_seconds
                 count, due, stop = hosts.highest([count, old, max(received, default=0)])
-                if due or stop or self.updates == total:
+                if (due or stop or self.updates == total) and self.steps > self.saved_steps:
                     self._save_checkpoints()
                 if stop:
                     hosts.highest([0])  # No process may end the job before the checkpoint is whole.
                     advice = f"go on with --resume {resume_from}"
                     raise signals.Stopped(f"stopped after {self.steps:,} steps; {advice}", stop)
+                if self.updates == total or len(self.failures) == len(self.folders):
+                    break
+                goal = min(point for point in log_points if point > self.updates)
+                count = self._advance(count, goal)
+                bar.update(self.steps, self._log()[headline] if self.updates == goal else None)
         for place, recorder in self.recorders.items():
             recorder.save_policies(self.steps, self._policies(place), final=True)
         return [self.failures.get(n) or self._policies(n) for n in range(len(self.folders))]
+
+    def _evaluate(self, received: list[int]) -> None:
+        """Saves the policies and logs their scores. A signal to any process drops the episodes."""
+
+        def goes_on(busy: bool = True) -> bool:
+            anyone_busy, stop = hosts.highest([busy, max(received, default=0)])
+            return bool(anyone_busy and not stop)
+
+        with contextlib.suppress(CancelledError):
+            for place, recorder in self.recorders.items():
+                recorder.evaluate(self.steps, self.seconds, self._policies(place), goes_on)
+            while goes_on(busy=False):  # The others wait for the first process.
+                pass
 
     def _advance(self, planned: int, goal: int) -> int:
         """Runs the `planned` updates, but not past `goal`. Returns the next plan."""
@@ -174,7 +205,7 @@ class _Training:
             place, seed = divmod(index, self.config.run.num_seeds)
             self.recorders.pop(place, None)
             self.failures.setdefault(place, self._failure(self.config.seeds[seed]))
-        return next_count(planned, count, time.monotonic() - began)
+        return next_count(planned, count, time.monotonic() - began, CHUNK_SECONDS)
 
     def _failure(self, seed: int) -> FloatingPointError:
         kept = f"The checkpoint at {self.saved_steps:,} steps is kept. " * (self.saved_steps > 0)
@@ -210,13 +241,6 @@ class _Training:
         """A folder's part of host arrays, [seed, ...]."""
         count = self.config.run.num_seeds
         return rows(tree, slice(place * count, (place + 1) * count))
-
-
-def next_count(planned: int, count: int, seconds: float) -> int:
-    """The updates that the next chunk can afford, after `count` of the `planned` took `seconds`."""
-    scale = CHUNK_SECONDS / max(seconds, 1e-3)
-    # A chunk that was cut short is mostly overhead, and no reason to plan a smaller one.
-    return max(int(count * scale), planned if scale > 1 else 1)
 
 
 def _milestones(total: int, count: int) -> set[int]:

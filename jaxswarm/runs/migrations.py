@@ -1,11 +1,19 @@
 """Checkpoints of earlier formats, brought up to date. Configs and policies have not changed."""
 
+from typing import Any
+
 import numpy as np
+
+from jaxswarm.nodes import named_leaves
 
 Arrays = dict[str, np.ndarray]  # a checkpoint's leaves by name, [seed, ...]
 
 
-def checkpoint(arrays: Arrays) -> Arrays:
+def checkpoint(arrays: Arrays, like: Any) -> Arrays:
+    """`like` has the shapes of today's states."""
+    for name, leaf in named_leaves(like).items():
+        if name.startswith("worlds/") and "/rounding" in name:  # Sums once kept no such rest.
+            arrays.setdefault(name, np.zeros(leaf.shape, leaf.dtype))
     return arrays if "worlds/resting" in arrays else _from_format_1(arrays)
 
 

@@ -1,14 +1,18 @@
 """Policies by name or from disk."""
 
+import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
+from flax.traverse_util import unflatten_dict
 
 from jaxswarm import checks, pretrained
 from jaxswarm.envs.contract import Env, Policy
+from jaxswarm.flags import usual_flags
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy
@@ -17,6 +21,7 @@ from jaxswarm.planning import exact
 from jaxswarm.planning.guides import Guide, LearnedGuide
 from jaxswarm.planning.mcts import SearchOptions, TreeSearch
 from jaxswarm.planning.online import online_ppo
+from jaxswarm.progress import Meter
 from jaxswarm.runs import files
 
 POLICY_FILE = "policy.npz"
@@ -25,6 +30,7 @@ PRETRAINED = "pretrained"
 HYBRID_DEFAULTS = SearchOptions(simulations=192, rollout_steps=0, depth=3, prior_visits=300.0)
 
 
+@usual_flags
 def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Policy:
     """The "pretrained" policy, a baseline or a planner by its name, or a run folder or its file.
 
@@ -33,8 +39,10 @@ def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Pol
     """
     name, _, inline = source.partition(":") if isinstance(source, str) else ("", "", "")
     if name in PLANNERS:
-        pairs = (item.partition("=")[::2] for item in inline.split(",") if item)
-        return PLANNERS[name](env, nest([*pairs, *options.items()]))
+        # A comma parts options only before a name, so that 0,5 reaches the check of its number.
+        pairs = (item.partition("=")[::2] for item in re.split(r",(?=[a-z]|$)", inline) if item)
+        with Meter(f"preparing {name}"):
+            return PLANNERS[name](env, nest([*pairs, *options.items()]))
     if options:
         raise checks.InputError(f"only planners take options, and {source} is none")
     if source in env.baselines:
@@ -55,25 +63,39 @@ def load_trained(source: str | os.PathLike[str], env: Env) -> tuple[NetworkPolic
         if header["task"] != env.name:
             raise checks.InputError(f"{path} was trained on {header['task']}, not on {env.name}")
         config = NetworkConfig().override(header["options"]["network"])
-        changed = ", ".join(_changes(header, env)) or "none"
-    checks.choice(f"encoder of {env.name}", config.encoder, env.encoders)
-    # A central critic is left out: acting never uses it, and it serves one team size only.
-    blank = jax.eval_shape(
-        lambda: NetworkPolicy.untrained(jax.random.key(0), env, config, critic=False).params
-    )
-    if config.central_critic:
-        arrays = {name: array for name, array in arrays.items() if name.split("/")[0] in blank}
-    problem = f"the network in {path} cannot serve {env.name} here (changed settings: {changed})"
-    return NetworkPolicy(env, jax.device_put(files.fill(blank, arrays, problem)), config), header
+        settings = dict(header["settings"])
+        params = unflatten_dict(arrays, "/")
+    names = pretrained.BOUND.get(env.name, ()) if source == PRETRAINED else ()
+    bound = tuple((name, json.dumps(settings[name])) for name in names)
+    policy = NetworkPolicy(env, jax.device_put(params), config, bound)
+    policy.check_serves(os.fspath(source if source == PRETRAINED else path), lambda: settings)
+    return policy, header
+
+
+def each_seed(source: str, env: Env) -> dict[int | None, str]:
+    """What to load for each seed of a run folder that has several, or of a `hybrid` on such a
+    run. Any other `source` comes back under None."""
+    hybrid = re.fullmatch(r"(hybrid:(?:.*,)?run=)([^,]+)(.*)", source)
+    before, folder, after = hybrid.groups() if hybrid else ("", source, "")
+    found = final_policies(Path(folder)) if is_folder(folder, env) else []
+    if len(found) < 2:
+        return {None: source}
+    return {int(file.parent.name[5:]): f"{before}{file.parent}{after}" for file in found}
+
+
+def is_folder(source: str, env: Env) -> bool:
+    """Whether `load_policy` takes `source` for a folder. A name wins over a folder of that name."""
+    named = is_planner(source) or source in (*env.baselines, PRETRAINED)
+    return not named and Path(source).is_dir()
+
+
+def is_planner(source: str | Path) -> bool:
+    return isinstance(source, str) and source.partition(":")[0] in PLANNERS
 
 
 def changed_settings(source: str | os.PathLike[str], env: Env) -> list[str]:
     """The settings of `env` that differ from those that a policy was trained with."""
-    return _changes(files.load_header(_policy_file(source, env)), env)
-
-
-def _changes(header: dict[str, Any], env: Env) -> list[str]:
-    return [name for name, value in env.settings().items() if header["settings"].get(name) != value]
+    return env.changes_from(files.load_header(_policy_file(source, env))["settings"])
 
 
 def save_policy(path: Path, policy: NetworkPolicy, origin: dict[str, Any]) -> None:
@@ -84,7 +106,8 @@ def save_policy(path: Path, policy: NetworkPolicy, origin: dict[str, Any]) -> No
 
 def final_policies(folder: Path) -> list[Path]:
     """The files of a finished run's policies, in the order of their seeds."""
-    found = [*folder.glob(POLICY_FILE), *folder.glob(f"seed_*/{POLICY_FILE}")]
+    seeds = folder.glob(f"seed_*/{POLICY_FILE}")
+    found = [*folder.glob(POLICY_FILE), *(f for f in seeds if f.parent.name[5:].isdecimal())]
     return sorted(found, key=lambda file: (len(str(file)), file))  # seed_2 before seed_10
 
 

@@ -14,7 +14,7 @@ from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import make
 from jaxswarm.evaluation.cells import Cell
 from jaxswarm.evaluation.table import Point, describe, distinct
-from jaxswarm.runs.policies import PLANNERS, PRETRAINED, load_policy
+from jaxswarm.runs.policies import each_seed, is_folder, is_planner, load_policy
 
 STEPS = "training_steps"  # The axis of checkpoints.
 MAX_VALUES = 100  # on one axis
@@ -48,17 +48,18 @@ def cells(
 ) -> list[Cell]:
     """Each policy at each point. With `checkpoints`, a run is played at each of its own, and
     every other policy stands beside all of them."""
-    runs = {
-        name: _checkpoints(Path(name)) for name in names if checkpoints and _is_run(name, points)
-    }
+    first = points[0][1]
+    runs = {n: _checkpoints(Path(n)) for n in names if checkpoints and is_folder(n, first)}
     if checkpoints and not runs:
         raise InputError("--checkpoints needs a run folder among the policies")
-    sources = [source for n in names for source in (runs[n].values() if n in runs else [n])]
+    others = {name: each_seed(name, first) for name in names if name not in runs}
+    stages = [*(seeds for run in runs.values() for seeds in run.values()), *others.values()]
+    sources = [source for seeds in stages for source in seeds.values()]
 
     # Loading a planner may solve or time it. So those go last, and the largest team first.
     order = sorted(
         itertools.product(range(len(points)), sources),
-        key=lambda pair: (_is_planner(pair[1]), -points[pair[0]][1].num_agents),
+        key=lambda pair: (is_planner(pair[1]), -points[pair[0]][1].num_agents),
     )
     policies = {}
     for index, source in order:
@@ -68,12 +69,12 @@ def cells(
         except InputError as error:
             raise InputError(f"at {describe(point)}: {error}" if point else str(error)) from None
 
-    stages = sorted({steps for run in runs.values() for steps in run}) or [0]
+    counts = sorted({steps for run in runs.values() for steps in run}) or [0]
     result = []
-    for (index, (point, env)), steps, name in itertools.product(enumerate(points), stages, names):
-        if source := runs[name].get(steps, "") if name in runs else name:
-            place = {STEPS: steps} | point if runs else point
-            result.append(Cell(env, place, name, policies[index, source], num_episodes))
+    for (index, (point, env)), steps, name in itertools.product(enumerate(points), counts, names):
+        place = {STEPS: steps} | point if runs else point
+        for seed, source in (runs[name].get(steps, {}) if name in runs else others[name]).items():
+            result.append(Cell(env, place, name, policies[index, source], num_episodes, seed))
     return result
 
 
@@ -97,24 +98,18 @@ def _label(value: Any) -> Any:
     return value if isinstance(value, str) else str(value).replace("'", "")
 
 
-def _is_planner(source: str | Path) -> bool:
-    return isinstance(source, str) and source.partition(":")[0] in PLANNERS
-
-
-def _is_run(name: str, points: Sequence[tuple[Point, Env]]) -> bool:
-    """As in `load_policy`, a name wins over a folder of that name."""
-    known = _is_planner(name) or name in (*points[0][1].baselines, PRETRAINED)
-    return not known and Path(name).is_dir()
-
-
-def _checkpoints(run: Path) -> dict[int, Any]:
-    """The policies that a run saved along the way, by steps. Of several seeds, the first's."""
-    own, seed = run / "checkpoints", run.resolve()
-    seeds = sorted(own.glob("seed_*"), key=lambda folder: (len(folder.name), folder))
-    for folder in (own, *seeds, seed.parent / "checkpoints" / seed.name):
-        matches = (re.fullmatch(r"policy_(\d+)\.npz", file.name) for file in folder.glob("*"))
-        if found := {int(match[1]): folder / match[0] for match in matches if match}:
-            return found
+def _checkpoints(run: Path) -> dict[int, dict[int | None, Any]]:
+    """The policies that a run saved along the way, by steps and then as from `each_seed`."""
+    own, whole = run / "checkpoints", run.resolve()
+    seeds = sorted((int(folder.name[5:]), folder) for folder in own.glob("seed_[0-9]*"))
+    found: dict[int, dict[int | None, Any]] = {}
+    single: list[Any] = [(None, own), (None, whole.parent / "checkpoints" / whole.name)]
+    for seed, folder in seeds or single:
+        for file in folder.glob("*"):
+            if match := re.fullmatch(r"policy_(\d+)\.npz", file.name):
+                found.setdefault(int(match[1]), {})[seed] = file
+    if found:
+        return found
     raise InputError(
         f"{run} holds no checkpoints/policy_STEPS.npz; a run saves one at each of its evaluations"
     )

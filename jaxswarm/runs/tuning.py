@@ -15,11 +15,14 @@ from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.episodes import periodic_key
+from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.evaluation.report import Report
+from jaxswarm.flags import usual_flags
 from jaxswarm.options import flatten, merged, nest
 from jaxswarm.runs import devices, files, hosts, loop, scores
 from jaxswarm.runs.config import RunConfig, RunOptions, default_recipe
-from jaxswarm.runs.folder import SWEEP_FILE, RunFolder, claim
+from jaxswarm.runs.folder import CONFIG_FILE, SWEEP_FILE, RunFolder, begin
+from jaxswarm.runs.locks import locked
 
 MAX_RUNS = 256  # combinations × seeds; each keeps up to two files open
 
@@ -97,22 +100,30 @@ class SweepFolder:
         for shape, config in dict(zip(shapes, configs, strict=True)).items():
             num_runs = shapes.count(shape) * config.run.num_seeds
             devices.check_memory(config.learner, config.env, num_runs)
-        path = claim(path, f"{configs[0].env.name}-{configs[0].learner.name}-sweep")
+        name = f"{configs[0].env.name}-{configs[0].learner.name}-sweep"
+        document: dict[str, Any] = {"runs": list(plan.configs), "rank_by": plan.rank_by}
+        document["configs"] = [config.to_saved() for config in configs]
+        path = begin(path, name, SWEEP_FILE, document)
         members = {
             label: RunFolder.create(path / f"run_{index}", config)
             for index, (label, config) in enumerate(plan.configs.items())
         }
-        if hosts.leads():
-            document = {"runs": list(members), "rank_by": plan.rank_by}
-            files.write_text(path / SWEEP_FILE, files.stamped(document))
         return cls(path, members, plan.rank_by)
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        with files.reading(file := path / SWEEP_FILE):
-            document = files.unstamped(file, file.read_bytes())
-            labels = enumerate(document["runs"])
-            members = {label: RunFolder.open(path / f"run_{index}") for index, label in labels}
+        """Makes the run folders that a kill kept from being made."""
+
+        def member(index: int) -> RunFolder:
+            folder = path / f"run_{index}"
+            if (folder / CONFIG_FILE).exists() or "configs" not in document:
+                return RunFolder.open(folder)
+            return RunFolder.create(folder, RunConfig.from_document(document["configs"][index]))
+
+        document = files.read_json(file := path / SWEEP_FILE)
+        with files.reading(file):
+            labels = files.current(file, document)["runs"]
+            members = {label: member(index) for index, label in enumerate(labels)}
             return cls(path, members, document["rank_by"])
 
     @property
@@ -120,6 +131,7 @@ class SweepFolder:
         return Plan({label: run.config for label, run in self.members.items()}, self.rank_by)
 
 
+@usual_flags
 def sweep(
     env: Env,
     over: Mapping[str, Any],
@@ -140,7 +152,8 @@ def complete(folder: SweepFolder) -> Ranking:
     with contextlib.ExitStack() as stack:
         groups: dict[Hashable, list[str]] = {}
         for label, run in folder.members.items():
-            stack.enter_context(run.locked())
+            stack.enter_context(locked(run.path))
+            run.check_resumable()  # Before any of them trains.
             together = jax.tree.structure(run.config.learner), run.saved_seconds, run.finished
             groups.setdefault(together, []).append(label)
         for labels in groups.values():
@@ -161,18 +174,16 @@ def _ranked(folder: SweepFolder, trained: Mapping[str, Sequence[Any]]) -> tuple[
     config = next(iter(folder.members.values())).config
     key = periodic_key(config.run.seed)  # Choosing is tuning: the final episodes stay unseen.
     sign = 1 if config.env.metrics[folder.rank_by].lower_is_better else -1
-    rows = {
-        label: next(iter(scores.of_seeds(config, label, policies, key).values()))
-        for label, policies in trained.items()
-    }
+    played = scores.with_scripts(config, trained, key)
+    rows = {p.name: summarise(config.env, p.episodes) for p in played if p.seed is None}
 
     def badness(label: str) -> float:
         mean = rows[label][folder.rank_by].mean
         return math.inf if mean is None else sign * mean
 
-    order = sorted(rows, key=badness)
+    order = sorted(trained, key=badness)
     results = {f"{folder.members[label].path.name}: {label}": rows[label] for label in order}
-    results |= scores.of_baselines(config, key)
+    results |= {name: row for name, row in rows.items() if name not in trained}
     report = Report(config.env, config.run.episodes, config.run.seed, results)
     return folder.members[order[0]].path, report
 

@@ -10,10 +10,9 @@ from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.colours import CYCLE, colour
 from jaxswarm.envs.contract import Env
-from jaxswarm.evaluation.intervals import Estimate
 from jaxswarm.evaluation.report import Report
 from jaxswarm.runs import curves, files
-from jaxswarm.runs.folder import CONFIG_FILE, RESULTS_FILE, RunFolder
+from jaxswarm.runs.folder import CONFIG_FILE, RunFolder
 from jaxswarm.viewing.picture import Picture
 
 LINE_STYLES = ("-", "--", ":")  # One for each round of the colours.
@@ -53,7 +52,7 @@ def compare(*folders: str | os.PathLike[str]) -> Comparison:
             )
         if changed := [key for key, value in other.settings().items() if settings[key] != value]:
             notes.append(f"{name} and {first} differ in the task's {', '.join(changed)}")
-    results = {name: _results(run) for name, run in runs.items()}
+    results = {name: run.results() for name, run in runs.items()}
     notes += [f"{name} has no final results" for name in runs if results[name] is None]
     reports = _merged({name: report for name, report in results.items() if report})
     if len(reports) > 1:
@@ -88,19 +87,6 @@ def _figure(env: Env, runs: Mapping[str, RunFolder]) -> Picture:
         styles[f"{name} ({run.config.learner.name}, {seeds} seed{'s' * (seeds > 1)})"] = style
     curves.legend(figure, histories, styles)
     return figure
-
-
-def _results(run: RunFolder) -> Report | None:
-    path = run.path / RESULTS_FILE
-    if not path.exists():
-        return None
-    with files.reading(path):
-        document = json.loads(path.read_bytes())
-        results = {
-            policy: {name: Estimate(**summary[name]) for name in run.config.env.metrics}
-            for policy, summary in document["policies"].items()
-        }
-        return Report(run.config.env, document["episodes"], document["seed"], results)
 
 
 def _merged(reports: Mapping[str, Report]) -> list[Report]:

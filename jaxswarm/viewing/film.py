@@ -113,7 +113,7 @@ class Film:
 
 def check_film(env: Env, num_panels: int, max_frames: Any, fps: Any) -> tuple[int, float | None]:
     """Refuses what cannot become a film, before any episode is played."""
-    if type(env).draw is Env.draw:
+    if not env.defines("draw"):
         env.draw(cast(Any, None), Episode(()))  # Raises the contract's own message.
     checks.integer("the number of policies", num_panels, 1, MAX_PANELS)
     return (

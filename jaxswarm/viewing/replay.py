@@ -10,6 +10,7 @@ from jax import Array
 from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Episode, Policy
 from jaxswarm.evaluation import episodes
+from jaxswarm.flags import usual_flags
 
 MAX_BYTES = 2**30  # of one recording
 
@@ -17,6 +18,7 @@ _start = jax.jit(episodes.start_episode)
 _advance = jax.jit(episodes.advance_episode)
 
 
+@usual_flags
 def record(env: Env, policy: Policy, key: Array, episode: int = 0) -> Episode:
     """Episode number `episode` of `evaluate(env, policy, key)`, step by step."""
     episode = checks.integer("episode", episode, 0, episodes.MAX_EPISODES - 1)

@@ -13,6 +13,7 @@ from matplotlib.figure import SubFigure
 from PIL import Image
 
 from jaxswarm.envs.contract import Env, Episode
+from jaxswarm.flags import usual_flags
 from jaxswarm.viewing.picture import Picture
 from jaxswarm.viewing.replay import describe
 
@@ -25,6 +26,7 @@ MAX_TITLE = 44  # characters
 class Stage:
     """A panel for each episode. One that has ended keeps its last picture."""
 
+    @usual_flags
     def __init__(self, env: Env, episodes: Mapping[str, Episode]) -> None:
         num_rows = math.ceil(len(episodes) / MAX_COLUMNS)
         num_columns = math.ceil(len(episodes) / num_rows)
@@ -36,6 +38,7 @@ class Stage:
             for index, (name, episode) in enumerate(episodes.items())
         ]
 
+    @usual_flags
     def draw_step(self, time: int) -> list[Artist]:
         """Adds what is seen after `time` steps, and returns it."""
         return [artist for panel in self.panels for artist in panel.draw_step(time)]
@@ -69,6 +72,7 @@ class Stage:
 
 
 class _Panel:
+    @usual_flags
     def __init__(self, figure: SubFigure, env: Env, name: str, episode: Episode) -> None:
         episode = dataclasses.replace(episode, states=jax.device_get(episode.states))
         self.figure, self.env, self.episode = figure, env, episode
@@ -77,6 +81,7 @@ class _Panel:
         figure.suptitle(title + "\n" * bool(episode.steps), fontweight="bold", parse_math=False)
         self.draw_task = env.draw(figure, episode)
 
+    @usual_flags
     def draw_step(self, time: int) -> list[Artist]:
         time, before = min(time, len(self.episode.states) - 1), set(self._artists())
         self.draw_task(time)

@@ -180,7 +180,7 @@ def test_step_needs_a_running_episode():
         ({"reward_weights": {"tusk": 1}}, "Did you mean 'task'"),
         ({"reward_weights": {}}, "must be a mapping"),
         ({"length": 4}, "unknown option 'length'"),
-        ({"render_mode": "rgb_array"}, "does not render"),
+        ({"max_episode_steps": 0}, "max_episode_steps must be"),
         ({"num_envs": 0}, "num_envs"),
         ({"autoreset_mode": AutoresetMode.DISABLED}, "SameStep, NextStep"),
     ],
@@ -254,3 +254,17 @@ def test_worlds_that_end_at_different_times_keep_their_own_episodes():
             np.testing.assert_array_equal(info["metrics"]["length"], info["episode"]["l"])
             lengths.update(info["episode"]["l"][done])
     assert len(lengths) > 2
+
+
+@pytest.mark.parametrize(("mode", "period"), [("SameStep", 2), ("NextStep", 3)])
+def test_the_ids_take_the_keywords_of_gymnasiums_own(mode, period):
+    keywords = {"max_episode_steps": 2, "render_mode": "rgb_array", "autoreset_mode": mode}
+    worlds = gymnasium.make_vec("jaxswarm/Recharge-v0", 2, **keywords)
+    worlds = gymnasium.wrappers.vector.RecordEpisodeStatistics(worlds)
+    first, _ = worlds.reset(seed=0)
+    steps = [worlds.step(np.zeros((2, 2), int)) for _ in range(2 * period)]
+    assert [time for time, step in enumerate(steps) if step[3].all()] == [1, 1 + period]
+    assert [steps[time][4]["episode"]["l"].tolist() for time in (1, 1 + period)] == [[2, 2]] * 2
+    assert not np.allclose(steps[period - 1][0], first, atol=0.2)
+    left, right = worlds.render()
+    assert left.shape[2] == 3 and (left != right).any()

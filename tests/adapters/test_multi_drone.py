@@ -154,3 +154,19 @@ def test_show_draws_the_path_flown(build, monkeypatch):
     env.show()
     pyplot.close()
     assert [[1, 2]] in [line.get_xydata().tolist() for line in shown[0].lines]
+
+
+def test_a_generator_of_the_users_seeds_it_and_unseeded_copies_differ(build):
+    saved = pickle.dumps(build(1, seed=None, alpha=50))
+
+    def path(seed):
+        env = pickle.loads(saved)
+        if seed is not None:
+            env.rng = np.random.default_rng(seed)
+        start = env.reset()
+        draws = [env.simulate(start, EAST)[0] for _ in range(12)]
+        return np.array(draws).tobytes(), np.array([env.step(EAST)[0] for _ in range(12)]).tobytes()
+
+    assert path(1) == path(1)
+    for one, other in ((1, 2), (None, None)):
+        assert all(a != b for a, b in zip(path(one), path(other), strict=True))

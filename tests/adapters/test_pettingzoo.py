@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from adapters.tasks import SETTINGS, task
@@ -109,3 +111,9 @@ def test_bad_actions_are_named(actions, message):
     env.reset()
     with pytest.raises(InputError, match=message):
         env.step(actions)
+
+
+def test_unseeded_copies_play_other_episodes():
+    saved = pickle.dumps(ParallelEnv("recharge"))
+    starts = {pickle.loads(saved).reset()[0]["agent_0"].tobytes() for _ in range(8)}
+    assert len(starts) == 8

@@ -199,3 +199,19 @@ def test_no_key_is_used_twice():
     with jax.debug_key_reuse(True):
         state, _ = jax.jit(lambda: learner.update(learner.init(0, env)))()
     assert state.num_updates == 1
+
+
+@pytest.mark.parametrize("num_envs", [8, 1])
+def test_a_minibatch_of_one_decision_learns(num_envs):
+    options = {"rollout_steps": 1, "num_minibatches": num_envs, "learning_rate": 2e-3}
+    *_, stats = trained(PPO, TeamProbe.create(), num_envs=num_envs, total_steps=6000, **options)
+    assert stats["score"] > 5.5
+
+
+def test_subclasses_never_run_each_others_methods():
+    class Doubled(PPO):
+        def gamma(self, env):
+            return 2 * super().gamma(env)
+
+    gamma = jax.jit(lambda learner: learner.gamma(Probe.create()))
+    assert_allclose([gamma(PPO()), gamma(Doubled())], [0.8, 1.6])

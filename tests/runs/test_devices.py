@@ -78,10 +78,7 @@ def test_four_devices_share_the_worlds_and_keep_equal_weights(learner, tmp_path)
     assert 2.5 < logs.read(tmp_path, "train")[-1]["score"] <= 3
     assert score(tmp_path) == 3
     # The checkpoint knows no device either: it trains on with one.
-    config = json.loads((tmp_path / "config.json").read_text())
-    config["options"]["total_steps"] += 2000
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    resume(tmp_path)
+    resume(tmp_path, total_steps=22_000)
     assert logs.read(tmp_path, "train")[-1]["steps"] >= 22_000
     assert score(tmp_path) == 3
 
@@ -128,7 +125,7 @@ def test_slurm_settings_are_read(monkeypatch, capsys):
     assert "srun" in refusal(capsys, training.main, "ppo", ["--slurm"])
     port = job()[0][1].split(":")[1]
     slurm = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "localhost", "SLURM_NTASKS": "2"}
-    slurm |= {"JAX_COORDINATOR_PORT": port, "JAX_COORDINATOR_BIND_ADDRESS": f"localhost:{port}"}
+    slurm |= {"JAX_COORDINATOR_PORT": port}
     program = "import jax; from jaxswarm.runs import hosts; hosts.join_slurm();"
     program += "print([jax.process_index(), *hosts.highest([jax.process_index()])])"
     tasks = [python(program, **slurm, SLURM_PROCID=n, SLURM_LOCALID=n) for n in "01"]
@@ -177,9 +174,24 @@ def test_a_slurm_task_with_a_gpu_of_its_own_takes_that(visible, taken, monkeypat
     for name in (*hosts.SLURM_VARIABLES, "SLURM_LOCALID"):
         monkeypatch.setenv(name, "1")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    monkeypatch.setattr(hosts, "_initialise", (settings := {}).update)
+    monkeypatch.setattr(hosts, "_initialise", lambda _, **given: settings.update(given))
+    settings = {}
     hosts.join_slurm()
     assert settings["local_device_ids"] == taken
+
+
+def test_the_coordinator_listens_only_where_it_is_said_to_be(monkeypatch):
+    def initialize(address, coordinator_bind_address, **_):
+        addresses.append((address, coordinator_bind_address))
+
+    addresses, slurm = [], {"SLURM_STEP_NODELIST": "r[2-3]n[07,09-11],big1", "SLURM_JOB_ID": "4099"}
+    for name in (*hosts.SLURM_VARIABLES, "SLURM_LOCALID"):
+        monkeypatch.setenv(name, slurm.get(name, "0"))
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    monkeypatch.setattr("sys.excepthook", print)
+    hosts.join("node0:5000", 2, 0)
+    hosts.join_slurm()
+    assert addresses == [("node0:5000",) * 2, ("r2n07:61443",) * 2]
 
 
 def fake_driver(folder, monkeypatch, answer):

@@ -114,6 +114,7 @@ def test_a_bad_config_gets_one_message(text, message, tmp_path, capsys):
 def test_a_damaged_checkpoint_is_named_and_nothing_changes(damage, finished, tmp_path, capsys):
     folder = shutil.copytree(finished, tmp_path / "run")
     file = folder / "checkpoints" / "latest.npz"
+    (folder / "policy.npz").unlink()
     file.write_bytes(damage(file.read_bytes()))
     before = contents(folder)
     assert f"{file} is damaged" in refusal(capsys, training.main, "ppo", ["--resume", str(folder)])

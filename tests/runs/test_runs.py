@@ -18,9 +18,11 @@ from running import SMALL, contents, launch, refusal, weights
 import jaxswarm
 from jaxswarm.commands import evaluation, training
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import chunk, files, logs, loop
+from jaxswarm.progress import next_count
+from jaxswarm.runs import chunk, files, logs
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RunFolder
+from jaxswarm.runs.locks import locked
 from jaxswarm.runs.policies import changed_settings
 
 
@@ -146,7 +148,7 @@ def test_an_existing_run_is_never_changed(finished, capsys):
         capsys, training.main, "ppo", ["--resume", str(finished), "--seed", "4"]
     )
     assert "train.ppo" in refusal(capsys, training.main, "dqn", ["--resume", str(finished)])
-    with RunFolder.open(finished).locked():
+    with locked(finished):
         assert "another process" in refusal(
             capsys, training.main, "ppo", ["--resume", str(finished)]
         )
@@ -263,4 +265,4 @@ def test_a_policy_with_a_central_critic_loads_on_another_team(tmp_path):
     [(10, 10, 0.5, 40), (100, 100, 4, 50), (100, 3, 0.5, 100), (100, 3, 3, 2), (1, 1, 60, 1)],
 )
 def test_chunks_shrink_only_after_one_that_took_too_long(planned, count, seconds, expected):
-    assert loop.next_count(planned, count, seconds) == expected
+    assert next_count(planned, count, seconds, 2) == expected

@@ -9,6 +9,7 @@ from jax import Array
 from jaxswarm.checks import InputError
 from jaxswarm.envs.defense.observations import Obs
 from jaxswarm.envs.sampling import mask_scores
+from jaxswarm.flags import usual_flags
 
 
 class Adviser(Protocol):
@@ -24,6 +25,7 @@ def ranks(policy: Any) -> bool:
     return hasattr(policy, "scores") and not joint
 
 
+@usual_flags
 def priorities(policy: Adviser, memory: Any, obs: Obs, action_mask: Array) -> Array:
     """float32[drone]: each drone's share of the effectors' attention under `policy`.
 

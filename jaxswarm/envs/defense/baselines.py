@@ -1,4 +1,4 @@
-"""Scripted controllers. Each reads the observation alone, and ignores the action mask."""
+"""Scripted controllers. `Random` and `Classic` are the source's, which ignore the action mask."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from jaxswarm.envs.defense.arrays import norm
 from jaxswarm.envs.defense.observations import Obs
 from jaxswarm.envs.defense.tracks import variance_sample
 from jaxswarm.envs.sampling import MASKED, mask_scores
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.defense.env import Defense
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class Scripted(Policy):
     env: "Defense"
 
+    @usual_flags
     def scores(self, memory: Any, obs: Obs) -> tuple[Any, Array]:
         """The memory, and logits float32[effector, action], as a network's policy gives them."""
         logits = jnp.broadcast_to(self.rate(obs), (self.env.num_agents, self.env.num_slots))
@@ -37,6 +39,7 @@ class Random(Scripted):
     def rate(self, obs: Obs) -> Array:
         return jnp.zeros(self.env.num_slots)
 
+    @usual_flags
     def act(self, key: Array, memory: Any, obs: Obs, action_mask: Array) -> tuple[Any, Array]:
         return memory, jax.random.randint(key, (self.env.num_agents,), 0, obs.num_drones)
 
@@ -47,6 +50,7 @@ class Classic(Scripted):
     def rate(self, obs: Obs) -> Array:
         return -estimates.threat_scores(self.env, obs)[-1]
 
+    @usual_flags
     def act(self, key: Array, memory: Any, obs: Obs, action_mask: Array) -> tuple[Any, Array]:
         num_effectors = self.env.num_agents
         _, ranking = jax.lax.top_k(self.rate(obs), min(num_effectors, self.env.num_slots))
@@ -69,6 +73,7 @@ class Assignment(Scripted):
         score *= jnp.where(steps_left < 2 * turning, 0.2, 1)
         return mask_scores(jnp.log(score + 1e-30), obs.active)
 
+    @usual_flags
     def act(self, key: Array, memory: Any, obs: Obs, action_mask: Array) -> tuple[Any, Array]:
         def match_best(logits: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
             effector = logits.max(1).argmax()
@@ -76,5 +81,8 @@ class Assignment(Scripted):
             logits -= jnp.log(2) * (jnp.arange(self.env.num_slots) == drone)
             return logits.at[effector].set(-jnp.inf), (effector, drone)
 
-        _, (effectors, drones) = jax.lax.scan(match_best, self.rate(obs), None, self.env.num_agents)
-        return memory, jnp.zeros_like(drones).at[effectors].set(drones)
+        allowed = action_mask[:, : self.env.num_slots]  # It shows an arrival a step before `obs`.
+        logits = mask_scores(self.rate(obs), allowed)
+        _, (effectors, drones) = jax.lax.scan(match_best, logits, None, self.env.num_agents)
+        action = jnp.zeros_like(drones).at[effectors].set(drones)
+        return memory, jnp.where(allowed.any(-1), action, action_mask.argmax(-1))

@@ -26,6 +26,7 @@ from jaxswarm.envs.defense import baselines, noise, observations, rules
 from jaxswarm.envs.defense.recipes import RECIPES
 from jaxswarm.envs.defense.rules import State
 from jaxswarm.envs.defense.scenario import NUM_DRAWS, STEP_TIME, draw_swarm
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -47,10 +48,10 @@ class Defense(Env):
     centralised: ClassVar[bool] = True
     ending_share: ClassVar[float] = 1 / 128
     metrics: ClassVar[Mapping[str, Metric]] = {
-        "damage": Metric(lower_is_better=True),
-        "tracking": Metric(),
-        "utilization": Metric(),
-        "length": Metric(shown=False),
+        "damage": Metric(lower_is_better=True, low=0, high=100),
+        "tracking": Metric(low=0, high=1),
+        "utilization": Metric(low=0, high=1),
+        "length": Metric(shown=False, low=1),
     }
     encoders: ClassVar[Mapping[str, Callable[[Any, Any], Features]]] = {
         "sets": observations.sets,
@@ -210,6 +211,7 @@ class Defense(Env):
             },
         )
 
+    @usual_flags
     def global_state(self, state: State) -> Array:
         """The cost still in flight, by true noise and time to arrival. Fits any swarm size."""
         swarm = state.swarm

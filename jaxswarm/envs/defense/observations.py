@@ -12,6 +12,7 @@ from jaxswarm.envs.defense import estimates, rules
 from jaxswarm.envs.defense.arrays import norm, total
 from jaxswarm.envs.defense.scenario import STEP_TIME
 from jaxswarm.envs.defense.tracks import Tracks
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.defense.env import Defense
@@ -49,6 +50,7 @@ def observe(env: "Defense", state: rules.State) -> Obs:
     return obs.replace(payload=shown(swarm.payload), zone=shown(swarm.zone))
 
 
+@usual_flags
 def sets(env: "Defense", obs: Obs) -> Features:
     """The drones as a set, and what each effector would face with each. Fits any swarm size.
 
@@ -109,6 +111,7 @@ def _columns(features: list[Array]) -> Array:
     return jnp.moveaxis(jnp.stack(rows), 0, -1)
 
 
+@usual_flags
 def published(env: "Defense", obs: Obs) -> Features:
     """The published network's input: 774 numbers at the default settings."""
     effectors = obs.effectors
@@ -125,6 +128,7 @@ def published(env: "Defense", obs: Obs) -> Features:
     return Features(jnp.concatenate([part.ravel() for part in parts])[None])
 
 
+@usual_flags
 def threats(env: "Defense", obs: Obs) -> Features:
     """Three frames of threat scores, oldest first: 150 numbers at the default settings."""
     return Features(estimates.threat_scores(env, obs).reshape(1, -1))

@@ -8,6 +8,7 @@ from jaxswarm.envs.contract import Policy
 from jaxswarm.envs.navigation import heuristic, rules
 from jaxswarm.envs.navigation.observations import Obs
 from jaxswarm.envs.sampling import sample_best
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.navigation.env import Navigation
@@ -18,6 +19,7 @@ class Heuristic(Policy):
 
     env: "Navigation"
 
+    @usual_flags
     def act(self, key: Array, memory: Any, obs: Obs, action_mask: Array) -> tuple[Any, Array]:
         scenario = self.env.scenario
         state = rules.initial_state(scenario).replace(cell=obs.cell, reached=obs.reached)

@@ -33,6 +33,7 @@ from jaxswarm.envs.navigation.scenario import (
     from_mapping,
 )
 from jaxswarm.envs.sampling import RandomPolicy
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -48,7 +49,7 @@ class Navigation(Env):
         "discounted_return": Metric(),
         "success": Metric(binary=True),
         "collision": Metric(binary=True, lower_is_better=True),
-        "length": Metric(lower_is_better=True),
+        "length": Metric(lower_is_better=True, low=1),
     }
     encoders: ClassVar = {
         "team": observations.team,
@@ -118,9 +119,11 @@ class Navigation(Env):
         luck = jnp.where(over, 0, stake * rules.crashes_spared(self.scenario, state, action, move))
         return moved, self._report(moved, outcome, luck, acted=~state.reached & ~over)
 
+    @usual_flags
     def global_state(self, state: State) -> Array:
         return observations.team(self, Obs(state.cell, state.reached)).vector[0]
 
+    @usual_flags
     def heuristic(self, state: State) -> tuple[Array, Array]:
         return heuristic.advise(self.scenario, state)
 

@@ -11,6 +11,7 @@ from jax import Array
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.navigation import rules
 from jaxswarm.envs.navigation.scenario import Scenario
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.navigation.env import Navigation
@@ -25,12 +26,14 @@ class Obs(struct.PyTreeNode):
     reached: Array  # bool[agent]
 
 
+@usual_flags
 def team(env: "Navigation", obs: Obs) -> Features:
     """One row for the controller: each drone's arrival, position and offset to its goal."""
     parts = [obs.reached, *_View(env.scenario, obs).whereabouts()]
     return Features(vector=jnp.concatenate(parts)[None])
 
 
+@usual_flags
 def egocentric(env: "Navigation", obs: Obs) -> Features:
     """A row per drone, as wide for any team and any grid. Zero once the drone has arrived."""
     view = _View(env.scenario, obs)
@@ -38,6 +41,7 @@ def egocentric(env: "Navigation", obs: Obs) -> Features:
     return Features(vector=jnp.concatenate(parts, -1) * view.flying[:, None])
 
 
+@usual_flags
 def moves(env: "Navigation", obs: Obs) -> Features:
     """Each drone's moves as a set, so that what is learned of one move holds for all."""
     view, steps = _View(env.scenario, obs), env.scenario.moves

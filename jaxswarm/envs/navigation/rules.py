@@ -12,6 +12,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxswarm.envs import sums
 from jaxswarm.envs.navigation.scenario import Indices, Scenario
 from jaxswarm.envs.sampling import nth_bit
 
@@ -23,6 +24,7 @@ class State(struct.PyTreeNode):
     terminated: Array  # bool[]; by a collision, or by the last arrival
     collided: Array  # bool[]
     discounted_return: Array  # float32[]; so far
+    rounding: Array  # float32[]; see `sums.add`
 
 
 class Outcome(struct.PyTreeNode):
@@ -52,6 +54,7 @@ def initial_state(scenario: Scenario) -> State:
         terminated=jnp.bool_(False),
         collided=jnp.bool_(False),
         discounted_return=jnp.float32(0),
+        rounding=jnp.float32(0),
     )
 
 
@@ -130,13 +133,15 @@ def transition(scenario: Scenario, state: State, move: Array) -> tuple[State, Ou
     cell, bounced = fly(scenario, state.cell, state.reached, move)
     outcome = judge(scenario, state.reached, cell, bounced)
     discounted = scenario.discount_factor ** state.time.astype(jnp.float32) * outcome.reward
+    total, rounding = sums.add(state.discounted_return, state.rounding, discounted)
     state = State(
         cell=cell,
         reached=outcome.reached,
         time=state.time + 1,
         terminated=outcome.terminated,
         collided=outcome.collisions > 0,
-        discounted_return=state.discounted_return + discounted,
+        discounted_return=total,
+        rounding=rounding,
     )
     return state, outcome
 

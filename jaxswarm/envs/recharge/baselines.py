@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxswarm.envs.contract import Policy, static
 from jaxswarm.envs.recharge.rules import COAST, State, distances, dot, norm, thrusts
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.recharge.env import Recharge
@@ -26,6 +27,8 @@ SPARE_STEPS = 10  # Flight kept in reserve beyond the way home.
 
 class Idle(Policy):
     """Never thrusts."""
+
+    env: Recharge
 
     def act(self, key: Array, memory: Any, obs: Any, action_mask: Array) -> tuple[Any, Array]:
         return memory, jnp.full(len(action_mask), COAST, jnp.int32)
@@ -45,6 +48,7 @@ class Scheduler(Policy):
     def act(self, key: Array, memory: Array, obs: State, action_mask: Array) -> tuple[Array, Array]:
         return self.decide(memory, obs)
 
+    @usual_flags
     def decide(self, goal: Array, state: State) -> tuple[Array, Array]:
         """The new goals and the action."""
         goal = self._claim(state, self._review(state, goal))

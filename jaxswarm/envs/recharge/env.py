@@ -31,6 +31,7 @@ from jaxswarm.envs.recharge import (
 )
 from jaxswarm.envs.recharge.rules import State
 from jaxswarm.envs.sampling import RandomPolicy
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -59,7 +60,7 @@ class Recharge(Env):
         "flat": observations.flat,
     }
     baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]] = {
-        "idle": lambda env: baselines.Idle(),
+        "idle": baselines.Idle,
         "random": lambda env: RandomPolicy(),
         "nearest": lambda env: baselines.Scheduler(env, baselines.distance),
         "lowest_battery": lambda env: baselines.Scheduler(env, baselines.battery),
@@ -217,7 +218,7 @@ class Recharge(Env):
     @compiled
     def reset(self, key: Array) -> tuple[State, TimeStep]:
         state = scenario.draw(self, key)
-        unpaid = dict.fromkeys(scoring.TERMS, jnp.zeros(self.num_chargers))
+        unpaid = dict.fromkeys(scoring.TERMS + scoring.RECIPE_TERMS, jnp.zeros(self.num_chargers))
         return state, self._report(state, unpaid, acted=jnp.zeros(self.num_chargers, bool))
 
     @compiled
@@ -233,12 +234,15 @@ class Recharge(Env):
         new = select(running, new, state)
         return new, self._report(new, terms, acted=running & state.chargers.alive)
 
+    @usual_flags
     def global_state(self, state: State) -> Array:
         return observations.global_state(self, state)
 
+    @usual_flags
     def heuristic(self, state: State) -> tuple[Array, Array]:
         return heuristic.advise(self, state)
 
+    @usual_flags
     def at_progress(self, progress: Array) -> Self:
         """With `curriculum` on, the difficulty rises from 0 to 1 over the first half of a run."""
         rising = jnp.minimum(2 * progress, 1)

@@ -13,6 +13,7 @@ from jax import Array
 from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.recharge.rules import Chargers, Clients, State, at_base, dot, norm, thrusts
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from typing import TypeVar
@@ -61,6 +62,7 @@ def global_state(env: Recharge, state: State) -> Array:
     return jnp.concatenate([_columns(*_charger(env, chargers)).ravel(), client_rows.ravel()])
 
 
+@usual_flags
 def flat(env: Recharge, obs: Obs) -> Features:
     """One vector per charger: itself, then its clients and the other chargers, nearest first."""
     own, clients, others = obs.own, _nearest_first(obs.clients), _nearest_first(obs.others)
@@ -81,6 +83,7 @@ def flat(env: Recharge, obs: Obs) -> Features:
     return Features(jnp.concatenate([part.reshape(env.num_chargers, -1) for part in parts], -1))
 
 
+@usual_flags
 def entities(env: Recharge, obs: Obs) -> Features:
     """The places worth flying to, as a set: the base, then the clients.
 

@@ -45,6 +45,7 @@ class Tally(struct.PyTreeNode):
     """Sums over the episode so far. Only the metrics read them."""
 
     since_cycle: Array  # float32[charger]; energy delivered since its last cycle was counted
+    rounding: Array  # float32[3]; of `delivered`, `needed` and `task_return`; see `sums.add`
     cycles: Array  # float32[], as are the rest
     delivered: Array
     needed: Array
@@ -56,7 +57,7 @@ class Tally(struct.PyTreeNode):
 
     @classmethod
     def zero(cls, num_chargers: int) -> Tally:
-        return cls(jnp.zeros(num_chargers), *jnp.zeros(8))
+        return cls(jnp.zeros(num_chargers), jnp.zeros(3), *jnp.zeros(8))
 
 
 class State(struct.PyTreeNode):

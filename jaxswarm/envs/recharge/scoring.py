@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from jax import Array
 
+from jaxswarm.envs import sums
 from jaxswarm.envs.contract import Metric
 from jaxswarm.envs.recharge.rules import COAST, Flows, State, Tally, at_base, distances, norm
 
@@ -18,6 +19,7 @@ TERMS = (
     *("survival", "transfer", "needed", "client_loss", "charger_loss", "proximity", "move"),
     *("shortfall", "refill", "stranded"),  # In neither preset: these are for recipes.
 )
+RECIPE_TERMS = ("loitering",)  # These have no weight in the task's own reward.
 WEIGHTS = (*TERMS, "potential")
 # A weight that is not named is 0.
 REWARDS: dict[str, dict[str, float]] = {
@@ -26,17 +28,17 @@ REWARDS: dict[str, dict[str, float]] = {
 }
 
 METRICS = {
-    "client_survival": Metric(),
-    "delivered": Metric(),
-    "cycles": Metric(),
-    "idle_fraction": Metric(lower_is_better=True),
+    "client_survival": Metric(low=0, high=1),
+    "delivered": Metric(low=0),
+    "cycles": Metric(low=0),
+    "idle_fraction": Metric(lower_is_better=True, low=0, high=1),
     "task_return": Metric(),
     "all_alive": Metric(binary=True, shown=False),
-    "uptime": Metric(shown=False),
-    "needed": Metric(shown=False),
-    "base_fraction": Metric(shown=False),
-    "charger_losses": Metric(shown=False, lower_is_better=True),
-    "length": Metric(shown=False),
+    "uptime": Metric(shown=False, low=0, high=1),
+    "needed": Metric(shown=False, low=0),
+    "base_fraction": Metric(shown=False, low=0, high=1),
+    "charger_losses": Metric(shown=False, lower_is_better=True, low=0),
+    "length": Metric(shown=False, low=1),
 }
 
 CYCLE_ENERGY = 0.25  # What a trip must deliver to count as a cycle.
@@ -50,6 +52,7 @@ def terms(
     living = after.clients.alive.sum()
     nearest = _nearest(after, after.clients.alive)
     spent = after.chargers.alive & (after.chargers.energy <= env.transfer_floor)
+    home = after.chargers.alive & at_base(env, after.chargers.position)
     values = {
         "survival": living / env.num_clients,
         "transfer": env.efficiency * flows.given,
@@ -60,6 +63,7 @@ def terms(
         "move": jnp.where(before.chargers.alive & (action != COAST), -1, 0),
         "shortfall": -jnp.square(1 - after.clients.battery).mean(),
         "refill": flows.refill,
+        "loitering": jnp.where(home & ~_restocks(env, flows), -1, 0),
         "stranded": jnp.where(spent, -norm(after.chargers.position), 0),
     }
     return {name: jnp.full(env.num_chargers, value, jnp.float32) for name, value in values.items()}
@@ -83,18 +87,21 @@ def count(
     tally, alive = before.tally, before.chargers.alive
     home = alive & at_base(env, after.chargers.position)
     cycled = home & (tally.since_cycle >= CYCLE_ENERGY)
-    # The base tops up what hovering costs, and that trickle is no work.
-    idle = alive & (action == COAST) & (flows.given == 0) & (flows.refill < env.refill_rate / 2)
+    idle = alive & (action == COAST) & (flows.given == 0) & ~_restocks(env, flows)
+    totals = jnp.stack([tally.delivered, tally.needed, tally.task_return])
+    gains = jnp.stack([flows.received.sum(), flows.needed.sum(), reward.sum()])
+    (delivered, needed, task_return), rounding = sums.add(totals, tally.rounding, gains)
     return Tally(
         since_cycle=jnp.where(cycled, 0, tally.since_cycle) + env.efficiency * flows.given,
         cycles=tally.cycles + cycled.sum(),
-        delivered=tally.delivered + flows.received.sum(),
-        needed=tally.needed + flows.needed.sum(),
-        task_return=tally.task_return + reward.sum(),
+        delivered=delivered,
+        needed=needed,
+        task_return=task_return,
         client_steps=tally.client_steps + after.clients.alive.sum(),
         charger_steps=tally.charger_steps + alive.sum(),
         idle_steps=tally.idle_steps + idle.sum(),
         base_steps=tally.base_steps + home.sum(),
+        rounding=rounding,
     )
 
 
@@ -116,6 +123,11 @@ def metrics(env: Recharge, state: State) -> dict[str, Array]:
         "length": state.time,
     }
     return {name: value.astype(jnp.float32) for name, value in values.items()}
+
+
+def _restocks(env: Recharge, flows: Flows) -> Array:
+    """bool[charger]. The base also tops up what hovering costs, but that trickle is no work."""
+    return flows.refill >= env.refill_rate / 2
 
 
 def _nearest(state: State, wanted: Array) -> Array:

@@ -1,6 +1,6 @@
-"""Scripted searchers. Each drone replans every turn from its own snapshot alone."""
+"""Scripted searchers. Each drone replans every turn from its own snapshot and masks."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,10 @@ from jaxswarm.envs.contract import Policy
 from jaxswarm.envs.sampling import sample_allowed
 from jaxswarm.envs.search import bitplanes, wedges
 from jaxswarm.envs.search.observations import Obs
+from jaxswarm.flags import usual_flags
+
+if TYPE_CHECKING:
+    from jaxswarm.envs.search.env import Search
 
 OTHER_WEDGE_WEIGHT = 0.2
 DISTANCE_OFFSET = 2
@@ -19,8 +23,20 @@ DISTANCE_OFFSET = 2
 class Nearest(Policy):
     """Heads for the target once it is known, and until then for the nearest unseen cell."""
 
-    def act(self, key: Array, memory: Any, obs: Obs, action_mask: Array) -> tuple[Any, Array]:
-        best = jax.vmap(self._best_moves)(obs)
+    env: "Search"
+
+    @usual_flags
+    def init(self, key: Array) -> Array:
+        """plane[agent]: the obstacles that the masks have shown, which a blind drone never sees."""
+        return jnp.stack(
+            [jnp.zeros_like(bitplanes.whole(self.env.grid_size))] * self.env.num_agents
+        )
+
+    @usual_flags
+    def act(self, key: Array, memory: Array, obs: Obs, action_mask: Array) -> tuple[Array, Array]:
+        memory |= jax.vmap(_barred)(obs, action_mask)
+        best = jax.vmap(self._best_moves)(obs.replace(obstacles=obs.obstacles | memory))
+        best &= action_mask
         return memory, sample_allowed(
             key, jnp.where(best.any(-1, keepdims=True), best, action_mask)
         )
@@ -55,6 +71,13 @@ class Frontier(Nearest):
         )
         score = jnp.where(distance > 0, gain / (distance + DISTANCE_OFFSET), -1)
         return bitplanes.box(size, jnp.stack(jnp.divmod(score.argmax(), size)))
+
+
+def _barred(obs: Obs, action_mask: Array) -> Array:
+    """The plane of the neighbouring cells that one drone's mask forbids."""
+    radius = jnp.where(action_mask, -1, 0)  # A box of radius -1 is empty.
+    boxes = jax.vmap(bitplanes.box, (None, 0, 0))
+    return bitplanes.union(boxes(obs.seen.shape[-1], obs.position + bitplanes.MOVES, radius))
 
 
 def _distances(passable: Array, cell: Array) -> tuple[Array, Array]:

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswarm.flags import usual_flags
+
 MOVES = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]], np.int32)  # [action, 2]
 MAX_SPELLED_OUT = 4  # Planes in a union. A reduction along the first axis is not vectorised.
 FUSED_MOVES = 4  # Of a flood, in one kernel. More would repeat too much work.
@@ -76,6 +78,7 @@ def earlier(planes: Array) -> Array:
     return jax.lax.scan(lambda sofar, plane: (sofar | plane, sofar), planes[0] & 0, planes)[1]
 
 
+@usual_flags
 def unpack(planes: Array) -> Array:
     """bool[..., row, column]."""
     size = planes.shape[-1]

@@ -25,6 +25,7 @@ from jaxswarm.envs.search import autonav, bitplanes, moves, observations, rules,
 from jaxswarm.envs.search.baselines import Frontier, Nearest
 from jaxswarm.envs.search.recipes import RECIPES
 from jaxswarm.envs.search.rules import Snapshots, State
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -59,24 +60,25 @@ class Search(Env):
     ending_share = 1 / 64
     metrics: ClassVar = {
         "success": Metric(binary=True),
-        "spl": Metric(),
-        "time_to_find": Metric(defined_by="success", lower_is_better=True),
-        "coverage": Metric(),
-        "drones_lost": Metric(lower_is_better=True),
+        "spl": Metric(low=0, high=1),
+        "time_to_find": Metric(defined_by="success", lower_is_better=True, low=0),
+        "coverage": Metric(low=0, high=1),
+        "drones_lost": Metric(lower_is_better=True, low=0),
         "episode_return": Metric(shown=False),
-        "collisions": Metric(shown=False, lower_is_better=True),
-        "revisits": Metric(shown=False, lower_is_better=True),
-        "overlap": Metric(shown=False, lower_is_better=True),
+        "collisions": Metric(shown=False, lower_is_better=True, low=0),
+        "revisits": Metric(shown=False, lower_is_better=True, low=0),
+        "overlap": Metric(shown=False, lower_is_better=True, low=0, high=1),
     }
     encoders: ClassVar = {
+        "compass": observations.compass,
         "egocentric": observations.egocentric,
         "planes": observations.planes,
         "moves": moves.moves,
     }
     baselines: ClassVar = {
         "random": lambda env: RandomPolicy(),
-        "nearest": lambda env: Nearest(),
-        "frontier": lambda env: Frontier(),
+        "nearest": Nearest,
+        "frontier": Frontier,
     }
 
     @classmethod
@@ -141,12 +143,14 @@ class Search(Env):
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
         return self.play_round(state, action, jax.random.uniform(key, (self.num_agents,)))
 
+    @usual_flags
     def start(self, drawn: scenario.Scenario) -> tuple[State, TimeStep]:
         """`reset` on a scenario of your choosing."""
         state, snapshots = rules.initial_state(drawn, self.num_agents, self.num_visit_digits)
         events = {name: jnp.zeros(self.num_agents) for name in rules.REWARDS}
         return state, _report(state, state, snapshots, events, jnp.zeros(self.num_agents, bool))
 
+    @usual_flags
     def play_round(self, state: State, action: Array, fault_draw: Array) -> tuple[State, TimeStep]:
         """`step` with its noise given: a drone breaks if its `fault_draw` is below the rate."""
         action = self.checked_action(action)
@@ -156,6 +160,7 @@ class Search(Env):
         new, snapshots, events = rules.transition(state, action, fault_draw)
         return new, _report(state, new, snapshots, events, (events["step"] > 0) & ~steered)
 
+    @usual_flags
     def global_state(self, state: State) -> Array:
         drawn, size = state.scenario, self.grid_size
         cells = jnp.abs(jnp.vstack([state.position, drawn.target]) - drawn.spawn)

@@ -15,6 +15,7 @@ from jaxswarm.envs.contract import Features
 from jaxswarm.envs.search import bitplanes, wedges
 from jaxswarm.envs.search.bitplanes import MOVES
 from jaxswarm.envs.search.routes import HORIZON, Routes
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.search.env import Search
@@ -27,6 +28,7 @@ LOOKAHEAD = 4  # moves
 Parts = tuple[list[Array], list[Array]]
 
 
+@usual_flags
 def moves(env: "Search", obs: "Obs") -> Features:
     """Each drone's moves as a set, for any team and grid."""
     return jax.vmap(_encode)(obs)

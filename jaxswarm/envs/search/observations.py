@@ -11,6 +11,7 @@ from jax import Array
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.search import bitplanes, crops
 from jaxswarm.envs.search.rules import Snapshots, State
+from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.search.env import Search
@@ -81,6 +82,7 @@ def all_planes(obs: Obs) -> Array:
     return jnp.stack(layers, -1)
 
 
+@usual_flags
 def planes(env: "Search", obs: Obs) -> Features:
     """The published inputs: six global planes, five local ones and the context."""
 
@@ -93,14 +95,28 @@ def planes(env: "Search", obs: Obs) -> Features:
     return jax.vmap(encode)(obs)
 
 
+@usual_flags
+def compass(env: "Search", obs: Obs) -> Features:
+    """A short vector per drone, in the grid's own directions, that ends with the spawn's corner."""
+    vector = jax.vmap(_surroundings, (0, None))(obs, jnp.ones(2, jnp.int32))
+    return Features(jnp.hstack([vector, jnp.where(obs.spawn == 0, -1.0, 1.0)]))
+
+
+@usual_flags
 def egocentric(env: "Search", obs: Obs) -> Features:
-    """A short vector per drone, mirrored so that its spawn is always the top left corner."""
-    return jax.vmap(_egocentric)(obs)
+    """The same view, mirrored so that the spawn is always the top left corner.
+
+    What is learned in one corner then holds in all four. The moves are mirrored too: see
+    `Features.action_order`.
+    """
+    signs = jnp.where(obs.spawn == 0, 1, -1)
+    order = jnp.arange(4) ^ jnp.repeat(signs < 0, 2, -1)
+    return Features(jax.vmap(_surroundings)(obs, signs), action_order=order)
 
 
-def _egocentric(obs: Obs) -> Features:
-    size = obs.seen.shape[-1]
-    here, signs = obs.position.astype(int), jnp.where(obs.spawn == 0, 1, -1)
+def _surroundings(obs: Obs, signs: Array) -> Array:
+    """float32[feature] of one drone. `signs`, int32[2] of ±1, mirrors the rows and the columns."""
+    size, here = obs.seen.shape[-1], obs.position.astype(int)
 
     def offset(cells: Array) -> Array:
         return jnp.where(cells >= 0, (cells - here) * signs, 0)
@@ -117,15 +133,13 @@ def _egocentric(obs: Obs) -> Features:
         knows_target,
         jnp.sign(to_target),
         jnp.clip(to_target / 4, -2, 2),
-        (here - obs.spawn) * signs * (4 / size) - 2,
+        jnp.where(signs > 0, here, size - 1 - here) * (4 / size) - 2,
         offset(obs.trail) / np.sqrt(np.arange(1, len(obs.trail) + 1))[:, None],
         jnp.sign(offset(obs.others)).sum(0) / jnp.sqrt(team_size),
         jnp.cos(np.pi * np.arange(1, 4) * share),
         jnp.minimum(obs.context / CONTEXT_SCALE, 4),
     ]
-    vector = jnp.concatenate([part.ravel().astype(jnp.float32) for part in parts])
-    order = jnp.arange(4) ^ jnp.repeat(signs < 0, 2)
-    return Features(vector, action_order=order)
+    return jnp.concatenate([part.ravel().astype(jnp.float32) for part in parts])
 
 
 def _visit_share(digits: Array) -> Array:

@@ -42,8 +42,13 @@ PUBLISHED: dict[str, Any] = {
     },
 }
 
-# A little noise frees a drone that its best moves would keep in a loop.
-DENSE = {"shared_widths": (128, 64), "policy_widths": (), "value_widths": (), "temperature": 0.2}
+DENSE = {
+    "encoder": "egocentric",
+    "shared_widths": (128, 64),
+    "policy_widths": (),
+    "value_widths": (),
+    "temperature": 0.2,  # A little noise frees a drone that its best moves would keep in a loop.
+}
 # The published module, at a size that a CPU can train.
 SMALL = PUBLISHED["network"] | {"body": "convnext_small", "init": "scaled"}
 

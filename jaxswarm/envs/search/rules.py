@@ -10,6 +10,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jaxswarm.envs import sums
 from jaxswarm.envs.search import bitplanes
 from jaxswarm.envs.search.bitplanes import MOVES
 from jaxswarm.envs.search.scenario import Scenario
@@ -47,6 +48,7 @@ class State(struct.PyTreeNode):
     turns: Array  # int32[]; elapsed, the skipped ones too
     found: Array  # bool[]
     episode_return: Array  # float32[]
+    rounding: Array  # float32[]; see `sums.add`
     collisions: Array  # int32[]
     revisits: Array  # int32[]; summed over drones
 
@@ -82,6 +84,7 @@ def initial_state(scenario: Scenario, num_agents: int, num_digits: int) -> tuple
         turns=jnp.int32(0),
         found=jnp.bool(False),
         episode_return=jnp.float32(0),
+        rounding=jnp.float32(0),
         collisions=jnp.int32(0),
         revisits=jnp.int32(0),
     )
@@ -143,6 +146,7 @@ def transition(
         "found": moved & finds,
     }
     events = {name: event.astype(jnp.float32) for name, event in events.items()}
+    total, rounding = sums.add(state.episode_return, state.rounding, reward(events).sum())
     state = state.replace(
         position=position,
         alive=alive,
@@ -154,7 +158,8 @@ def transition(
         entered_twice=state.entered_twice | bitplanes.union(followed),
         turns=state.turns + due.sum(),
         found=state.found | (moved & finds).any(),
-        episode_return=state.episode_return + reward(events).sum(),
+        episode_return=jnp.where(due.any(), total, state.episode_return),
+        rounding=jnp.where(due.any(), rounding, state.rounding),
         collisions=state.collisions + sharing.sum(),
         revisits=state.revisits + (earlier_visits > 0).sum(),
     )

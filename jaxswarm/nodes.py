@@ -1,0 +1,62 @@
+"""The frozen pytrees that tasks, policies and learners are, and the names of a tree's leaves."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import jax
+from flax import struct
+
+
+def static(**options: Any) -> Any:
+    """A dataclass field that is not a pytree leaf. Changing its value recompiles."""
+    return struct.field(pytree_node=False, **options)
+
+
+@dataclass_transform(frozen_default=True)
+class Node:
+    """Makes each subclass a frozen dataclass and a pytree.
+
+    Like `flax.struct.PyTreeNode`, but the class is part of the tree's structure. JAX 0.10 takes
+    two registered dataclasses with the same fields for one, and may run the other's methods.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
+        leaves = [field.name for field in fields if field.metadata.get("pytree_node", True)]
+        fixed = [field.name for field in fields if field.name not in leaves]
+
+        def flatten(node: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in leaves]
+            return children, (cls, *(getattr(node, name) for name in fixed))
+
+        def unflatten(constants: tuple[Any, ...], children: Any) -> Any:
+            return cls(**dict(zip(fixed + leaves, (*constants[1:], *children), strict=True)))
+
+        jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values in some fields. They are not checked."""
+        return dataclasses.replace(self, **changes)
+
+
+def named_leaves(tree: Any) -> dict[str, Any]:
+    """The leaves under names such as `params/Dense_0/kernel`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
+
+
+def mismatch(like: Any, arrays: Mapping[str, Any]) -> str | None:
+    """The first of the named `arrays` whose shape or dtype is not that in the tree `like`."""
+    wanted = named_leaves(like)
+    for name in sorted(wanted.keys() | arrays.keys()):
+        held, needed = (_describe(leaves.get(name)) for leaves in (arrays, wanted))
+        if held != needed:
+            return f"{name} is {held}, but must be {needed}"
+    return None
+
+
+def _describe(leaf: Any) -> str:
+    return "absent" if leaf is None else f"{leaf.dtype}{list(leaf.shape)}"

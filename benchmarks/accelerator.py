@@ -19,9 +19,9 @@ from benchmarks.harness import NO_CACHE, ROOT, Bench, Clock, Row, seconds_of
 from benchmarks.learners import trainer
 from benchmarks.report import Part, Plot
 from jaxswarm import cpu
-from jaxswarm.learners import shards
-from jaxswarm.runs import chunk
-from jaxswarm.runs.config import ACCELERATOR, learner_class
+from jaxswarm.hardware import chunk, devices
+from jaxswarm.recipes import ACCELERATOR
+from jaxswarm.runs.config import learner_class
 
 # All that compiling needs of CUDA. JAX's own extra would bring several GB of libraries.
 COMPILER = [f"jax-cuda12-{part}=={jax.__version__}" for part in ("plugin", "pjrt")]
@@ -34,8 +34,9 @@ def counts(clock: Clock, name: str, task: str, recipe: str) -> Row:
     learner = learner_class(name).for_task(env, recipe=recipe)
     if learner.network.precision == "auto":  # This process has only a CPU.
         learner = learner.override({"network": {"precision": "bfloat16"}})
-    init, update = chunk.programs(learner, shards.mesh([kernels.described_card()], 1))
-    states = init.eval_shape(learner, jax.device_get(env), np.zeros(1, np.uint32))
+    card = devices.dividing([kernels.described_card()], 1)
+    states = chunk.shapes(learner, env, np.zeros(1, np.uint32), card)
+    update = chunk.updater(learner, states)
     compiled = update.lower(learner, states, np.int32(1)).compile()
     program, memory = kernels.Program(compiled.as_text()), compiled.memory_analysis()
     # The loop over updates has a length that the host chooses, and so waits once for each.
@@ -86,7 +87,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> Iterator[Row]:
     cases = [
         {"name": name, "task": task, "recipe": recipe}
         for recipe, name, task in itertools.product(args.recipe, args.learner, args.env)
-        if recipe in jaxswarm.make(task).recipes(name)
+        if recipe in learner_class(name).recipes(jaxswarm.make(task))
     ]
     if not cases:
         raise jaxswarm.InputError(f"none of these tasks has the recipe {' or '.join(args.recipe)}")

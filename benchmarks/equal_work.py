@@ -15,6 +15,7 @@ from benchmarks.learners import trainer, training_rate
 from benchmarks.peers.task import WIDTHS, FlatTask
 from benchmarks.report import COSTS, Part, Plot
 from jaxswarm.envs.contract import Env
+from jaxswarm.hardware.devices import Setup
 from jaxswarm.runs.config import learner_class
 
 ONE_DEVICE = "one device"
@@ -73,9 +74,11 @@ def setting(task: str, name: str, **options: Any) -> tuple[Env, Any]:
     return env, learner_class(name).for_task(env, WORK[name] | rate | options)
 
 
-def ours(clock: Clock, task: str, name: str, **options: Any) -> Row:
+def ours(clock: Clock, task: str, name: str, max_devices: int | None = None, **options: Any) -> Row:
     env, learner = setting(task, name, **options)
-    row, _ = training_rate(clock, lambda: trainer(learner, env), learner.steps_per_update)
+    row, _ = training_rate(
+        clock, lambda: trainer(learner, env, Setup(max_devices)), learner.steps_per_update
+    )
     return row | {"flops_per_step": flops.per_step(learner, env)}
 
 
@@ -88,7 +91,7 @@ def theirs(clock: Clock, task: str, name: str, library: str, **options: Any) -> 
         if name == "dqn":
             return peer.dqn(flat, learner, **options)
         size = {"minibatch_size": learner.steps_per_update // learner.num_minibatches}
-        return peer.ppo(flat, 0, dataclasses.asdict(learner) | size | options)
+        return peer.ppo(flat, 0, learner.to_document() | size | options)
 
     return training_rate(clock, build, learner.steps_per_update)[0]
 

@@ -39,7 +39,7 @@ def per_step(learner: Any, env: Env) -> float:
         key = jax.random.key(0)
         policy = NetworkPolicy.untrained(key, env, learner.network)
         state, ts = env.reset(key)
-        return policy.params, policy.init(), policy.encode(ts.obs), env.global_state(state)
+        return policy.params, policy.init(), policy.encode(ts.obs), policy.global_state(state)
 
     def outputs(params: Any, *inputs: Any) -> jax.Array:
         # A bias's gradient is a sum, though our layers write it as a product.

@@ -17,8 +17,9 @@ from jaxswarm.envs.recharge.scoring import REWARDS, WEIGHTS
 from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
 from jaxswarm.evaluation.intervals import Estimate, stacked, summarise
 from jaxswarm.evaluation.report import cell
+from jaxswarm.hardware import chunk
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.runs import chunk, files
+from jaxswarm.runs import files
 from jaxswarm.runs.config import MAX_SEED
 
 COLUMNS = {

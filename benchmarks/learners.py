@@ -14,20 +14,23 @@ from benchmarks.harness import Bench, Clock, Row, Work, seconds_of
 from benchmarks.report import COSTS, Part, Plot
 from benchmarks.worker import peak_memory
 from jaxswarm.envs.contract import Env
+from jaxswarm.hardware import chunk
+from jaxswarm.hardware.devices import ALL, Setup
 from jaxswarm.learners.learner import Learner
-from jaxswarm.runs import chunk
 from jaxswarm.runs.config import learner_class
 
 WARM_UP_STEPS = 2**15  # Past the start of DQN's learning, and the first episodes' ends.
 
 
-def trainer(learner: Learner, env: Env) -> Work:
+def trainer(learner: Learner, env: Env, setup: Setup = ALL) -> Work:
     """Runs updates as a training command does. The only way that benchmarks call a learner."""
-    states = chunk.start(learner, env, np.zeros(1, np.uint32))
+    states = chunk.start(learner, env, np.zeros(1, np.uint32), setup)
 
     def train(num_updates: int) -> None:
         nonlocal states
-        states = jax.block_until_ready(chunk.advance(learner, states, np.int32(num_updates))[0])
+        states = jax.block_until_ready(
+            chunk.advance(learner, states, np.int32(num_updates), setup)[0]
+        )
 
     train(0)
     return train

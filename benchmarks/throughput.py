@@ -21,7 +21,7 @@ from jaxswarm.envs.autoreset import AutoReset, Starts, Worlds, select
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.navigation.scenario import benchmark
 from jaxswarm.envs.sampling import sample_allowed
-from jaxswarm.runs import playing
+from jaxswarm.hardware import playing
 
 # The loops: a bare `jax.jit` and `scan`; `jaxswarm.play`; and that with a stock of starts.
 PLAIN, PLAY, ROLLOUTS = "plain", "play", "rollouts"
@@ -80,7 +80,7 @@ def random_rollout(
 
     keys = jax.random.split(key, 1 + ROLLOUT_STEPS)
     return jax.lax.scan(
-        step, (carry, simulator.draw(keys[0], ROLLOUT_STEPS, episode_steps)), keys[1:]
+        step, (carry, simulator.stock(keys[0], ROLLOUT_STEPS, episode_steps)), keys[1:]
     )[0][0]
 
 

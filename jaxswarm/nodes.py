@@ -60,3 +60,17 @@ def mismatch(like: Any, arrays: Mapping[str, Any]) -> str | None:
 
 def _describe(leaf: Any) -> str:
     return "absent" if leaf is None else f"{leaf.dtype}{list(leaf.shape)}"
+
+
+def num_bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def is_key(leaf: Any) -> bool:
+    """Whether it is a typed random key, which has no NumPy form."""
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def bare_keys(tree: Any) -> Any:
+    """`tree`, with each typed key as its uint32 data."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)

@@ -57,8 +57,8 @@ def check_contract(env: Env, max_steps: int = 1001, num_envs: int = 3) -> None:
         assert not metric.binary or np.isin(steps.metrics[name], (0, 1)).all(), name
 
 
-def _values(features: Features) -> Features:
-    return features.replace(action_order=None)
+def _values(features: Any) -> Any:
+    return features.replace(action_order=None) if isinstance(features, Features) else features
 
 
 def _peak(tree: Any) -> Array:

@@ -17,7 +17,7 @@ from jaxswarm.envs.contract import (
     static,
 )
 from jaxswarm.envs.sampling import RandomPolicy
-from jaxswarm.runs import chunk
+from jaxswarm.hardware import chunk
 
 
 class Probe(Env):

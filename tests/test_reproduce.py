@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import jaxswarm
+from eval.reproduction import folder, measuring, planners, points, published
 from jaxswarm.commands import reproduce
 from jaxswarm.evaluation import cells
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.table import Table
-from jaxswarm.reproduction import folder, measuring, planners, points, published
 
 HEADER = {"command": "train `x` | <b>", "commit": "abc", "seed": 1, "steps": 10, "hardware": "CPU"}
 HEADER |= {"learner": "ppo", "options": {"reward": {"task": 1.0}}}

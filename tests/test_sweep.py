@@ -16,7 +16,7 @@ from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.table import Table
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import sweeps
+from jaxswarm.policies import sweeps
 from jaxswarm.runs.policies import save_policy
 
 

@@ -18,14 +18,15 @@ from jaxswarm.envs.contract import FEATURE_BOUND, Env, Features, TimeStep
 from jaxswarm.envs.registry import make
 from jaxswarm.flags import usual_flags
 from jaxswarm.learners.learner import Learner
-from jaxswarm.nodes import Node, static
+from jaxswarm.networks.config import NetworkConfig
+from jaxswarm.nodes import Node, named_leaves, static
 
 
 class View(Node):
     """A pytree, so that adapters of equal shapes share one compilation."""
 
     env: Env
-    encoder: str = static()
+    network: NetworkConfig = static()  # for its encoder
     flatten: bool = static()
     reward_weights: tuple[tuple[str, float], ...] = static()
     per_agent: bool = static()  # True: an observation for each agent. False: the team's.
@@ -36,7 +37,7 @@ class View(Node):
         task: Env | str,
         *,
         per_agent: bool,
-        encoder: str | None = None,
+        encoder: Any = None,
         flatten: bool = True,
         reward_weights: Mapping[str, float] | None = None,
         **settings: Any,
@@ -48,10 +49,9 @@ class View(Node):
                 "reward_weights, render_mode. A task's settings go with its name, or to `make`."
             )
         env = task if isinstance(task, Env) else make(task, **settings)
-        encoder = next(iter(env.encoders)) if encoder is None else encoder
         return cls(
             env=env,
-            encoder=checks.choice(f"encoder of {env.name}", encoder, env.encoders),
+            network=NetworkConfig().override({"encoder": encoder}).for_task(env),
             flatten=checks.flag("flatten", flatten),
             reward_weights=_checked_weights(env, reward_weights),
             per_agent=per_agent,
@@ -63,9 +63,9 @@ class View(Node):
         Actions and their mask are then mirrored too. The meanings, int32[agent, action], give
         the task's action behind each shown one.
         """
-        features = self.env.encoders[self.encoder](self.env, world.obs)
+        features = self.network.encoder_on(self.env)(self.env, world.obs)
         action_mask, meanings = world.action_mask, None
-        if features.action_order is not None:
+        if getattr(features, "action_order", None) is not None:
             shown = jnp.arange(self.env.num_actions)[:, None]
             meanings = (features.action_order[:, None] == shown).argmax(-1)
             action_mask = jnp.take_along_axis(action_mask, meanings, -1)
@@ -112,8 +112,12 @@ def task_action(meanings: Array | None, action: Array) -> Array:
     return jnp.take_along_axis(meanings, action[..., None], -1)[..., 0]
 
 
-def _parts(features: Features) -> dict[str, Array]:
+def _parts(features: Any) -> dict[str, Array]:
     """The encoder's outputs by name, float32[row, ...]. Absent entities are zero."""
+    if not isinstance(features, Features):
+        return {
+            name or "vector": x.astype(jnp.float32) for name, x in named_leaves(features).items()
+        }
     parts = {field.name: getattr(features, field.name) for field in dataclasses.fields(features)}
     del parts["action_order"]
     parts = {name: part.astype(jnp.float32) for name, part in parts.items() if part is not None}

@@ -1,8 +1,9 @@
 """What all commands share: `--group.name value` options, and their help."""
 
 import argparse
-import inspect
+import importlib
 import re
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.commands import process
 from jaxswarm.envs.contract import Env
-from jaxswarm.envs.registry import TASKS, make
+from jaxswarm.envs.registry import TASKS, make, settings_help
 from jaxswarm.options import nest
 from jaxswarm.runs import files
 
 DEFAULT_TASK = "search"
+SHORT = {"network": "network.body", "encoder": "network.encoder"}
 
 
 def parser(program: str, about: str | None) -> argparse.ArgumentParser:
@@ -27,7 +29,34 @@ def parser(program: str, about: str | None) -> argparse.ArgumentParser:
     result.add_argument(
         "--env", metavar="TASK", help=f"{', '.join(TASKS)} (default: {DEFAULT_TASK})"
     )
+    add_imports(result)
     return result
+
+
+def add_imports(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--import",
+        dest="modules",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file of yours that registers tasks, learners, networks or encoders",
+    )
+
+
+def import_modules(names: Iterable[str]) -> None:
+    """Looks for a module in the working directory first, as `python -m` does."""
+    for name in names:
+        path = Path(name)
+        folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), name)
+        if (place := str(folder.resolve())) not in sys.path:
+            sys.path.insert(0, place)
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):  # One that it imports is missing.
+                raise
+            raise InputError(f"--import finds no module or file {name}") from None
 
 
 def add_policies(command: argparse.ArgumentParser, about: str) -> None:
@@ -52,6 +81,7 @@ def parse_with_settings(
 ) -> tuple[argparse.Namespace, dict[str, Any]]:
     """For a command whose only other options are the task's settings, `--env.NAME VALUE`."""
     args, options = parse(command, argv)
+    import_modules(args.modules)
     settings = options.pop("env", {})
     for name in options:
         checks.choice("option", name, vars(args))
@@ -70,7 +100,7 @@ def nested(words: list[str]) -> dict[str, Any]:
             entries[-1][1].append(word)
         else:
             raise InputError(f"{word!r} follows no option; options look like --name value")
-    return nest((name, _value(name, values)) for name, values in entries)
+    return nest((SHORT.get(name, name), _value(name, values)) for name, values in entries)
 
 
 def output_file(text: str) -> Path:
@@ -90,8 +120,7 @@ def print_help(
 ) -> None:
     """The parser's help, then the task's settings and `options`: (name, default, meaning)."""
     print(command.format_help())
-    parameters = inspect.signature(env.create).parameters.values()
-    settings = [(f"env.{parameter.name}", parameter.default, "") for parameter in parameters]
+    settings = [(f"env.{name}", *rest) for name, *rest in settings_help(type(env))]
     print(f"settings and options for {env.name}, with their defaults:")
     for name, value, about in [*settings, *options]:
         usage = f"--{name.replace('_', '-')} {value}"

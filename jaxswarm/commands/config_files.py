@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxswarm.checks import InputError
 from jaxswarm.envs.registry import chosen_settings, make
+from jaxswarm.learners.learner import grouped
 from jaxswarm.options import flatten, merged, nest
 from jaxswarm.runs import files
 from jaxswarm.runs.config import RunConfig
@@ -12,7 +13,7 @@ from jaxswarm.runs.folder import CONFIG_FILE
 from jaxswarm.yaml_files import read_mapping
 
 
-def read(path: Path, learner: str, given: dict[str, Any]) -> dict[str, Any]:
+def read(path: Path, given: dict[str, Any]) -> dict[str, Any]:
     """The file's options under those `given` on the command line. The task is at `env.name`."""
     path = path / CONFIG_FILE if path.is_dir() else path
     # A run's own may be far larger than the files that people write.
@@ -34,11 +35,9 @@ def read(path: Path, learner: str, given: dict[str, Any]) -> dict[str, Any]:
         options = nest(("env.name" if (n, type(v)) == ("env", str) else n, v) for n, v in entries)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if (named := options.pop("learner", learner)) != learner:
-        raise InputError(f"{path} is for {named}, not for {learner}")
     if not isinstance(options.get("env", {}), dict):
         raise InputError(f"{path}: env must be a task's name, or its `name` and settings")
-    return merged(options, given)
+    return merged(grouped(options), given)
 
 
 def _as_options(path: Path, config: RunConfig, given: dict[str, Any]) -> dict[str, Any]:
@@ -46,7 +45,7 @@ def _as_options(path: Path, config: RunConfig, given: dict[str, Any]) -> dict[st
     env, changes = config.env, dict(given.get("env", {}))
     if changes.pop("name", env.name) != env.name:
         raise InputError(f"{path} is a run of {env.name}, and --env cannot change that")
-    recipe = str(config.recipe) if config.recipe in env.recipes(config.learner.name) else "default"
+    recipe = str(config.recipe) if config.recipe in config.learner.recipes(env) else "default"
     kind, settings = type(config.learner), env.settings()
     before = after = dict(flatten(kind.recipe(env, recipe).to_document()))
     if changes:
@@ -58,7 +57,7 @@ def _as_options(path: Path, config: RunConfig, given: dict[str, Any]) -> dict[st
     saved = dict(flatten(config.learner.to_document()))
     named = {name.removeprefix("sweep.") for name, _ in flatten(given)}
     options = {}
-    for name in before | saved:
+    for name in (name for name in before | saved if name in saved or name.startswith("reward.")):
         value, was, follows = saved.get(name, 0), before.get(name, 0), after.get(name, 0)
         if was == follows:
             options[name] = value
@@ -67,10 +66,15 @@ def _as_options(path: Path, config: RunConfig, given: dict[str, Any]) -> dict[st
                 f"the recipe's {name} changes with these settings, from {was} to {follows}, and "
                 f"{path} has {value}. Choose one with --{name.replace('_', '-')}."
             )
+    network = {name: options.pop(name) for name in list(options) if name.startswith("network.")}
+    if "body" in given.get("network", {}):  # Another network has other fields.
+        kept = config.learner.network.override({"body": given["network"]["body"]}).to_document()
+        network = {f"network.{name}": value for name, value in kept.items()}
     return {
-        "learner": config.learner.name,
+        "learner": config.to_document()["learner"],
         "recipe": recipe,
         "env": {"name": env.name, **settings},
         **options,
+        **({} if "init_from" in given else network),  # That brings its own.
         **config.run.to_document(),
     }

@@ -7,14 +7,18 @@ import sys
 
 # name -> (module, its leading arguments, what it does). Imported on use, so help needs no JAX.
 COMMANDS = {
-    "list": ("listing", (), "show the tasks, with their settings, recipes and policies"),
-    "ppo": ("training", ("ppo",), "train with PPO (python -m train.ppo)"),
-    "dqn": ("training", ("dqn",), "train with Dueling Double DQN (python -m train.dqn)"),
-    "run": ("evaluation", (), "score policies on the same episodes (python -m eval.run)"),
-    "sweep": ("sweep", (), "score policies over settings or checkpoints (python -m eval.sweep)"),
-    "watch": ("watch", (), "write an episode as a GIF or a player (python -m eval.watch)"),
-    "report": ("report", (), "compare runs' learning curves (python -m eval.report)"),
-    "reproduce": ("reproduce", (), "redo the published tables (python -m eval.reproduce)"),
+    "list": (".listing", (), "show the tasks, with their settings, recipes and policies"),
+    "ppo": (".training", ("ppo",), "train with PPO (python -m train.ppo)"),
+    "dqn": (".training", ("dqn",), "train with Dueling Double DQN (python -m train.dqn)"),
+    "run": (".evaluation", (), "score policies on the same episodes (python -m eval.run)"),
+    "sweep": (".sweep", (), "score policies over settings or checkpoints (python -m eval.sweep)"),
+    "watch": (".watch", (), "write an episode as a GIF or a player (python -m eval.watch)"),
+    "report": (".report", (), "compare runs' learning curves (python -m eval.report)"),
+    "reproduce": (
+        "eval.reproduction.command",
+        (),
+        "redo the published tables (python -m eval.reproduce)",
+    ),
 }
 # So that `jaxswarm train ppo` and `jaxswarm eval.run` work as well.
 PACKAGES = ("train", "eval")
@@ -41,4 +45,4 @@ def main(argv: list[str] | None = None) -> None:
 def run(command: str, argv: list[str] | None = None) -> None:
     gc.set_threshold(COLLECT_AFTER)
     module, leading, _ = COMMANDS[command]
-    importlib.import_module(f"jaxswarm.commands.{module}").main(*leading, argv)
+    importlib.import_module(module, __package__).main(*leading, argv)

@@ -9,7 +9,8 @@ from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
 from jaxswarm.evaluation.report import Report
 from jaxswarm.evaluation.table import distinct
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.runs import files, sweeps
+from jaxswarm.policies import sweeps
+from jaxswarm.runs import files
 from jaxswarm.runs.config import MAX_SEED
 from jaxswarm.runs.policies import PRETRAINED, changed_settings
 

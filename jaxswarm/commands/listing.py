@@ -5,11 +5,13 @@ import inspect
 import textwrap
 
 from jaxswarm import pretrained
-from jaxswarm.commands import process
+from jaxswarm.commands import arguments, process
+from jaxswarm.envs.contract import keywords
 from jaxswarm.envs.registry import TASKS, make
+from jaxswarm.policies.loading import PLANNERS
+from jaxswarm.registry import REGISTERED
 from jaxswarm.runs import files
 from jaxswarm.runs.config import LEARNERS
-from jaxswarm.runs.policies import PLANNERS
 
 
 @process.plain_errors()
@@ -17,14 +19,17 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("jaxswarm list", description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help="default: all")
     process.leave_accelerators_alone()
-    for env in [make(name) for name in parser.parse_args(argv).tasks or TASKS]:
+    arguments.add_imports(parser)
+    args = parser.parse_args(argv)
+    arguments.import_modules(args.modules)
+    for env in [make(name) for name in args.tasks or TASKS]:
         print(f"{env.name}: {(inspect.getdoc(env) or '').split('.')[0]}.")
-        settings = inspect.signature(env.create).parameters.values()
-        _show("settings", [f"{each.name}={each.default}".replace(" ", "") for each in settings])
+        settings = keywords(type(env)).items()
+        _show("settings", [f"{name}={value}".replace(" ", "") for name, value in settings])
         _show("metrics", list(env.metrics))
         _show("encoders", list(env.encoders))
-        for learner in LEARNERS:
-            _show(f"{learner} recipes", list(env.recipes(learner)))
+        for name, learner in LEARNERS.items():
+            _show(f"{name} recipes", list(learner.recipes(env)))
         _show("baselines", list(env.baselines))
         for path in sorted(pretrained.FOLDER.glob(f"{env.name}*.npz")):
             origin = files.load_header(path)
@@ -32,6 +37,9 @@ def main(argv: list[str] | None = None) -> None:
             _show("pretrained", [path.stem, made, origin["hardware"]])
             print(f"{'':17}{origin['command']}")
         print()
+    for kind in ("learner", "network", "encoder", "optimizer"):
+        if REGISTERED[kind]:
+            print(f"{kind}s: {', '.join(REGISTERED[kind])}")
     print(f"planners: {', '.join(PLANNERS)}")
 
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from jaxswarm.commands import process
+from jaxswarm.commands import arguments, process
 from jaxswarm.runs import files
 
 SUFFIXES = (".png", ".pdf", ".svg")
@@ -22,7 +22,9 @@ def main(argv: list[str] | None = None) -> None:
         help=f"for the curves: {', '.join(SUFFIXES)} (default: report.png)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace that file if it exists")
+    arguments.add_imports(parser)
     args = parser.parse_args(argv)
+    arguments.import_modules(args.modules)
 
     from jaxswarm.viewing import compare, output  # Only now, so that --help is quick.
 

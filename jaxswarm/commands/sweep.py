@@ -12,7 +12,8 @@ from jaxswarm.evaluation.cells import compared, play, split
 from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
 from jaxswarm.evaluation.report import print_rows
 from jaxswarm.evaluation.table import Row, Table, distinct
-from jaxswarm.runs import files, sweeps
+from jaxswarm.policies import sweeps
+from jaxswarm.runs import files
 from jaxswarm.runs.config import MAX_SEED
 from jaxswarm.runs.folder import claim
 

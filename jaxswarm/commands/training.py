@@ -12,12 +12,15 @@ import jax
 from jaxswarm import cpu
 from jaxswarm.checks import InputError
 from jaxswarm.commands import arguments, config_files, process
+from jaxswarm.hardware import devices
 from jaxswarm.options import merged
-from jaxswarm.runs import devices, hosts, loop, tuning
-from jaxswarm.runs.config import ACCELERATOR, RunConfig
+from jaxswarm.recipes import ACCELERATOR
+from jaxswarm.runs import hosts, loop, tuning
+from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import SWEEP_FILE, RunFolder
 from jaxswarm.runs.tuning import Plan, SweepFolder
 
+BUILT_IN = ("ppo", "dqn")
 SWEEP_HELP = ("sweep.OPTION", "VALUE ...", "train every combination of these, and rank them")
 
 
@@ -30,27 +33,46 @@ def main(learner: str, argv: list[str] | None = None) -> None:
     options = merged(options, named)
     if not args.help:
         _find_devices(args)  # Reading a config may start JAX, which fixes them.
+    arguments.import_modules(args.modules)  # So may a user's module.
     if args.config:
-        options = config_files.read(args.config, learner, options)
+        options = config_files.read(args.config, options)
+    learner = _learner(learner, args.learner, options.pop("learner", None), args.config)
     if args.help:
         _print_help(parser, learner, options)
         return
 
-    folder = _reopen(learner, args, options) if args.resume else _begin(learner, args.out, options)
-    if isinstance(folder, SweepFolder):
-        _sweep(folder)
+    if args.resume:
+        folder, total_steps = _reopen(learner, args, options)
     else:
-        _train(folder)
+        folder, total_steps = _begin(learner, args.out, options), None
+    if isinstance(folder, SweepFolder):
+        _sweep(folder, total_steps)
+    else:
+        _train(folder, total_steps)
     _say(f"Saved {folder.path} after {time.monotonic() - began:.0f} s", sys.stdout)
+
+
+def _learner(command: str, given: str | None, saved: str | None, source: Path | None) -> str:
+    """The learner to use. Either command serves a user's own, but not the other built-in one."""
+    if saved and saved != (given or command) and (given or saved in BUILT_IN):
+        advice = f"; use python -m train.{saved}" * (saved in BUILT_IN)
+        raise InputError(f"{source} is for {saved}, not for {given or command}{advice}")
+    return given or saved or command
 
 
 def _parser(learner: str) -> argparse.ArgumentParser:
     parser = arguments.parser(f"python -m train.{learner}", __doc__)
     add = parser.add_argument
+    add("--learner", metavar="NAME", help=f"one that --import registers, in place of {learner}")
     add("--recipe", help="a named set of options (default: the one tuned for this device)")
     add("--config", type=Path, metavar="FILE", help="options in YAML, or a run's config.json")
     add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
-    add("--resume", type=Path, metavar="DIR", help="finish the run or sweep in this folder")
+    add(
+        "--resume",
+        type=Path,
+        metavar="DIR",
+        help="finish this run or sweep, or go on to --total-steps",
+    )
     add("--rank-by", metavar="METRIC", help="of a sweep (default: the task's first)")
     add = parser.add_argument_group("one job over several processes").add_argument
     add("--slurm", action="store_true", help="join the tasks that srun started")
@@ -64,7 +86,7 @@ def _print_help(parser: argparse.ArgumentParser, learner: str, options: dict[str
     config = _first(_resolve(learner, options))
     described = [*config.run.describe(), *config.learner.describe(), SWEEP_HELP]
     arguments.print_help(parser, config.env, described)
-    print(f"recipes: {', '.join(recipes := config.env.recipes(learner))}")
+    print(f"recipes: {', '.join(recipes := config.learner.recipes(config.env))}")
     if ACCELERATOR in recipes and "recipe" not in options:
         print(f"These defaults are a CPU's. Add --recipe {ACCELERATOR} for a GPU's or a TPU's.")
 
@@ -104,45 +126,47 @@ def _begin(learner: str, out: Path | None, options: dict[str, Any]) -> RunFolder
 
 def _reopen(
     learner: str, args: argparse.Namespace, options: dict[str, Any]
-) -> RunFolder | SweepFolder:
-    """`--resume` may be added to the command that began the run, but may change nothing."""
+) -> tuple[RunFolder | SweepFolder, Any]:
+    """The folder, and any new budget. `--resume` may be added to the command that began the run,
+    but may change nothing else."""
     is_sweep = (args.resume / SWEEP_FILE).exists()
     folder = SweepFolder.open(args.resume) if is_sweep else RunFolder.open(args.resume)
     saved = folder.plan if isinstance(folder, SweepFolder) else folder.config
     first = _first(saved)
-    if learner != first.learner.name:
-        raise InputError(f"{folder.path} is a run of python -m train.{first.learner.name}")
+    learner = _learner(learner, args.learner, first.to_document()["learner"], folder.path)
     if args.out and args.out.resolve() != folder.path.resolve():
         raise InputError("a resumed run stays in its folder: leave out --out")
-    if options and (
-        is_sweep != ("sweep" in options)
-        or _resolve(learner, options, first.env.name).to_document() != saved.to_document()
-    ):
-        raise InputError(
-            f"these options differ from those that began {folder.path}; "
-            "repeat them all, or give --resume alone"
-        )
-    return folder
+    if options.keys() - {"total_steps"}:
+        budget = {"total_steps": first.learner.total_steps} if "total_steps" in options else {}
+        repeated = _resolve(learner, options | budget, first.env.name)
+        if is_sweep != ("sweep" in options) or repeated.to_document() != saved.to_document():
+            raise InputError(
+                f"these options differ from those that began {folder.path}; "
+                "repeat them all, or give --resume alone"
+            )
+    return folder, options.get("total_steps")
 
 
-def _train(folder: RunFolder) -> None:
-    config = folder.config
+def _train(folder: RunFolder, total_steps: Any) -> None:
+    config = folder.config if total_steps is None else folder.config.lengthened(total_steps)
     name, size = config.learner.name, f"{config.learner.total_steps:,} steps"
-    where = f"{config.env.name} in {folder.path}, with {devices.describe(config.learner)}"
+    machine = devices.describe(config.learner, config.run)
+    where = f"{config.env.name} in {folder.path}, with {machine}"
     _say(f"Training {name} on {where}", sys.stderr)
     recipe = f"Recipe {config.recipe}: " if config.recipe else ""
     shape = f"{config.learner.num_envs:,} worlds and {config.learner.total_updates:,} updates"
     _say(f"{recipe}{size} in {shape}", sys.stderr)
     weights = (f"{weight:g} × {name}" for name, weight in config.learner.reward.items() if weight)
     _say(f"Reward learned from: {', '.join(weights)}", sys.stderr)
-    if report := loop.complete(folder).report:
+    if report := loop.complete(folder, total_steps=total_steps).report:
         report.print()
 
 
-def _sweep(folder: SweepFolder) -> None:
-    where = f"{folder.path}, with {devices.describe(_first(folder.plan).learner)}"
+def _sweep(folder: SweepFolder, total_steps: Any) -> None:
+    first = _first(folder.plan)
+    where = f"{folder.path}, with {devices.describe(first.learner, first.run)}"
     _say(f"Training {len(folder.members)} combinations in {where}", sys.stderr)
-    ranking = tuning.complete(folder)
+    ranking = tuning.complete(folder, total_steps=total_steps)
     if ranking.report:
         ranking.report.print()
         for label, failure in ranking.failures.items():

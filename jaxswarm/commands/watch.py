@@ -11,9 +11,10 @@ from jaxswarm.commands import arguments, process
 from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.cells import Cell, play
 from jaxswarm.evaluation.episodes import MAX_EPISODES, final_key
+from jaxswarm.policies.loading import each_seed, load_policy
 from jaxswarm.progress import Meter
 from jaxswarm.runs.config import MAX_SEED
-from jaxswarm.runs.policies import PRETRAINED, each_seed, load_policy
+from jaxswarm.runs.policies import PRETRAINED
 
 
 @process.plain_errors()
@@ -48,14 +49,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _watch(env: Env, args: argparse.Namespace) -> None:
-    from jaxswarm.viewing import film, output, replay  # Only now, so that --help is quick.
+    from jaxswarm.viewing import film, output, recording  # Only now, so that --help is quick.
 
     sources = args.policy or [PRETRAINED]
     film.check_film(env, len(sources), args.max_frames, args.fps)
     out = output.claim(Path(args.out or f"{env.name}.gif"), film.FORMATS, args.overwrite)
     key = final_key(checks.integer("seed", args.seed, 0, MAX_SEED))
     episode = checks.integer("episode", args.episode, 0, MAX_EPISODES - 1)
-    metric = replay.checked_metric(env, args.worst)
+    metric = recording.checked_metric(env, args.worst)
     if args.episodes is not None and args.worst is None:
         raise checks.InputError("--episodes goes with --worst; --episode N picks one by its number")
     count = 1000 if args.episodes is None else args.episodes
@@ -66,7 +67,7 @@ def _watch(env: Env, args: argparse.Namespace) -> None:
     scored = None
     if args.worst is not None:
         results = play([Cell(env, {}, "", policies[sources[0]], count)], key)[0].episodes
-        episode = replay.worst_episode(env, results, metric)
+        episode = recording.worst_episode(env, results, metric)
         scored = results[metric][episode]
         print(f"the worst of {count:,} episodes for {sources[0]}, by {metric}:")
     with Meter("playing and drawing"):
@@ -75,7 +76,7 @@ def _watch(env: Env, args: argparse.Namespace) -> None:
 
     print(f"{env.name}, seed {args.seed}, episode {episode}")
     for source, played in result.episodes.items():
-        print(f"  {source}: {replay.describe(env, played, len(played.steps) - 1, metric)}")
+        print(f"  {source}: {recording.describe(env, played, len(played.steps) - 1, metric)}")
     replayed = result.episodes[sources[0]].steps[-1].metrics[metric]
     if scored is not None and not np.isclose(scored, replayed, rtol=1e-4, atol=1e-5):
         print(

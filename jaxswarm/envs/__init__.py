@@ -3,8 +3,8 @@
 from jaxswarm.envs.defense import Defense
 from jaxswarm.envs.navigation import Navigation
 from jaxswarm.envs.recharge import Recharge
-from jaxswarm.envs.registry import register
 from jaxswarm.envs.search import Search
+from jaxswarm.registry import register
 
 register(Search)
 register(Defense)

@@ -21,6 +21,8 @@ def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
     """`where` over pytrees whose leaves start with the axes of `flag`."""
 
     def pick(a: Array, b: Array) -> Array:
+        if a is b:  # So that an array that nothing touched, such as a replay, is not copied.
+            return a
         return jnp.where(flag.reshape(flag.shape + (1,) * (a.ndim - flag.ndim)), a, b)
 
     return jax.tree.map(pick, if_true, if_false)
@@ -121,7 +123,7 @@ class AutoReset(Node):
         return following, stepped, ts
 
     @usual_flags
-    def draw(self, key: Array, num_steps: int, episode_steps: int) -> Starts:
+    def stock(self, key: Array, num_steps: int, episode_steps: int) -> Starts:
         """The starts for `num_steps` calls of `advance`; see `Env.episode_steps`."""
         count = num_starts(self.num_envs * num_steps, episode_steps)
         return Starts(self._starts(jax.random.split(key, count)) if count else None, jnp.int32(0))

@@ -5,21 +5,25 @@ Everything here describes one world. Callers add `vmap` and `scan`, and keep the
 """
 
 import dataclasses
+import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
+from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.flags import usual_flags
-from jaxswarm.nodes import Node
+from jaxswarm.nodes import Node, mismatch, named_leaves
 from jaxswarm.nodes import static as static  # Tasks mark their fields with it.
+from jaxswarm.options import check_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
@@ -171,49 +175,88 @@ class Episode:
     steps: Sequence[TimeStep] = ()
     policy: Policy | None = None
     memories: Sequence[Any] = ()  # the policy's, as its next `act` gets them
+    actions: Sequence[Any] = ()  # int32[agent] each; entry t leads from state t to the next
 
 
 # Adds to a drawing's axes what is to be seen after that many steps (see `Env.draw`).
 DrawStep = Callable[[int], None]
 
 
+class Outcome(NamedTuple):
+    """What `Env.transition` may report in place of a bare reward.
+
+    Each array is [agent], or one value for all agents.
+    """
+
+    reward: ArrayLike
+    terms: Mapping[str, ArrayLike] | None = None  # named parts, unweighted, for a recipe to weigh
+    acted: ArrayLike = True  # whether the agent's action took effect
+
+
+def _random_policy(env: "Env") -> Policy:
+    from jaxswarm.envs.sampling import RandomPolicy  # Only now, since that module imports this.
+
+    return RandomPolicy()
+
+
 class Env(Node):
     """A task with its settings. Fields that fix shapes are `static`; the rest are leaves.
 
-    `reset` and `step` are pure and agree in structure, shape and dtype. Every episode ends.
-    A finished one is absorbing: its state, flags and metrics stay, and it pays nothing.
+    A task defines `num_agents`, `num_actions` and `metrics`, and for one world `initial_state`,
+    `transition`, `ending`, `observe` and `measure`. From these come `reset` and `step`, which it
+    may also write itself. The other members are optional.
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # by default, that of the class
     # True: one controller decides, and values are the team's. False: each agent has its own.
-    centralised: ClassVar[bool]
+    centralised: ClassVar[bool] = False
     metrics: ClassVar[Mapping[str, Metric]]  # The first is the headline.
-    encoders: ClassVar[Mapping[str, Callable[[Any, Any], Features]]]  # The first is the default.
-    baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]]  # Scripts, cheap to evaluate.
-    # True where drawing a start for every world costs less than picking out the finished ones.
+    # Functions of (env, obs), whose results a network reads. The first is the default.
+    encoders: ClassVar[Mapping[str, Callable[[Any, Any], Any]]] = {
+        "plain": lambda env, obs: Features(obs)
+    }
+    # Scripts for the final table, as functions of the task.
+    baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]] = {"random": _random_policy}
+    # A hint: true where a start for every world costs less than picking out the finished ones.
     cheap_reset: ClassVar[bool] = False
-    # Elsewhere, `AutoReset.step` draws for this share of them at a time: about what ends in a step.
+    # A hint: `AutoReset.step` makes starts for this share at a time, about what ends in a step.
     ending_share: ClassVar[float] = 1 / 32
+    _registered_as: ClassVar[str] = "task"
+
+    def __init_subclass__(cls) -> None:
+        cls.name = getattr(cls, "name", cls.__name__)
+        super().__init_subclass__()
 
     @classmethod
-    def create(cls) -> Self:
-        """Checks the keywords of `make` and builds the task."""
-        return cls()
+    def create(cls, *unnamed: Any, **settings: Any) -> Self:
+        """Checks the keywords of `make` and builds the task. By default they are its fields."""
+        if unnamed:
+            raise InputError(f"give the settings of {cls.name} by name")
+        fields, values = {field.name: field for field in dataclasses.fields(cls)}, {}
+        checks.known_keys(f"{cls.name} setting", settings, fields)
+        for name, field in fields.items():
+            if (value := settings.get(name, field.default)) is dataclasses.MISSING:
+                raise InputError(f"{cls.name} needs the setting {name}")
+            value = check_of(field)(name, value)
+            is_leaf = field.metadata.get("pytree_node", True) and value is not None
+            values[name] = jnp.asarray(value, jnp.asarray(value).dtype) if is_leaf else value
+        return cls(**values)
 
     def settings(self) -> dict[str, Any]:
         """Plain values with which `make` rebuilds this task, whatever files have moved."""
         return {name: _plain(getattr(self, name)) for name in keywords(type(self))}
 
     def changes_from(self, settings: Mapping[str, Any]) -> list[str]:
-        """The names of the settings that differ from those given."""
         return [name for name, value in self.settings().items() if settings.get(name) != value]
 
     @property
     def num_agents(self) -> int:
+        """The length of the agent axis."""
         raise _missing(self, "num_agents")
 
     @property
     def num_actions(self) -> int:
+        """Each agent's action is a whole number below this."""
         raise _missing(self, "num_actions")
 
     @property
@@ -223,7 +266,7 @@ class Env(Node):
 
     @property
     def episode_steps(self) -> int:
-        """At most the mean length of an episode. It is read outside `jit`, so it may use leaves.
+        """A hint: at most the mean length of an episode. It is read outside `jit`.
 
         A rollout draws one start for every so many of its steps before it begins, and worlds rest
         if those run out. At 1 it draws one within every step, which always suffices.
@@ -233,14 +276,78 @@ class Env(Node):
     @property
     def discount(self) -> float | Array:
         """The γ of learners and planners, unless a recipe sets its own."""
-        raise _missing(self, "discount")
+        return 0.99
 
+    @compiled
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
-        raise _missing(self, "reset")
+        """Starts an episode in one world. Returns its state, and a `TimeStep` that pays nothing."""
+        state = self.initial_state(key)
+        _, outcome = jax.eval_shape(
+            _transition, self, jax.random.key(0), state, jnp.zeros(self.num_agents, int)
+        )
+        return state, self.time_step(state, jax.tree.map(jnp.zeros_like, outcome))
 
+    @compiled
     def step(self, key: Array, state: Any, action: Array) -> tuple[Any, TimeStep]:
-        """Advances one world by `action`, int32[agent]."""
-        raise _missing(self, "step")
+        """Advances one world by `action`, int32[agent]. Returns its state and a `TimeStep`.
+
+        A finished episode is absorbing: its state, flags and metrics stay, and it pays nothing.
+        """
+        new = _transition(self, key, state, self.checked_action(action))
+        over, still = (
+            jnp.logical_or(*self.ending(state)),
+            (state, jax.tree.map(jnp.zeros_like, new[1])),
+        )
+        state, outcome = jax.tree.map(functools.partial(jnp.where, over), still, new)
+        return state, self.time_step(state, outcome)
+
+    def initial_state(self, key: Array) -> Any:
+        """The state at the start of an episode: any pytree of arrays, with no key in it."""
+        raise _missing(self, "initial_state")
+
+    def transition(self, key: Array, state: Any, action: Array) -> tuple[Any, Outcome | ArrayLike]:
+        """The next state of an unfinished episode, and its reward or an `Outcome`."""
+        raise _missing(self, "transition")
+
+    def ending(self, state: Any) -> tuple[ArrayLike, ArrayLike]:
+        """Whether the episode has terminated, and whether it is truncated. The first wins a tie."""
+        raise _missing(self, "ending")
+
+    def observe(self, state: Any) -> Any:
+        """What a policy may read. For the default encoder, float32[agent, feature] of order 1."""
+        raise _missing(self, "observe")
+
+    def measure(self, state: Any) -> Mapping[str, ArrayLike]:
+        """A number for each of `metrics`, of the episode so far."""
+        raise _missing(self, "measure")
+
+    def allowed_actions(self, state: Any) -> ArrayLike:
+        """The action mask, bool[agent, action] or [action]. By default, all are allowed."""
+        return True
+
+    def potential(self, state: Any) -> ArrayLike:
+        """Φ, float32[agent] or one for all, with which learners shape rewards. By default 0."""
+        return 0.0
+
+    def time_step(self, state: Any, outcome: Outcome) -> TimeStep:
+        def each(value: ArrayLike, dtype: Any = jnp.float32) -> Array:
+            return jnp.full(self.num_agents, value, dtype)
+
+        terminated, truncated = (jnp.asarray(flag, bool) for flag in self.ending(state))
+        truncated &= ~terminated
+        shape = self.num_agents, self.num_actions
+        return TimeStep(
+            obs=self.observe(state),
+            action_mask=jnp.full(shape, self.allowed_actions(state), bool),
+            reward=each(outcome.reward),
+            terms={name: each(term) for name, term in (outcome.terms or {}).items()},
+            potential=each(self.potential(state)),
+            acted=each(outcome.acted, bool),
+            stream=shared_stream(terminated, truncated, self.num_agents),
+            terminated=terminated,
+            truncated=truncated,
+            metrics={name: jnp.asarray(x, jnp.float32) for name, x in self.measure(state).items()},
+        )
 
     @usual_flags
     def shapes(self) -> tuple[Any, TimeStep]:
@@ -282,7 +389,11 @@ class Env(Node):
         return self
 
     def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
-        """A learner's named options for this task. "default" applies unless another is named."""
+        """Your own recipes for the learner of that name: options, by the recipe's name.
+
+        "default" applies unless another is named. In a subclass of a built-in task, they go on
+        top of that task's.
+        """
         return {"default": {}}
 
     def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
@@ -297,9 +408,21 @@ class Env(Node):
         )
 
 
-def keywords(task: type[Env]) -> list[str]:
-    """The settings that `make` takes for a task."""
-    return list(inspect.signature(task.create).parameters)
+def keywords(task: type[Env]) -> dict[str, Any]:
+    """The settings that `make` takes for a task, and their defaults."""
+    own = getattr(task.create, "__func__", None) is not vars(Env)["create"].__func__
+    parameters = inspect.signature(task.create if own else task).parameters
+    return {name: parameter.default for name, parameter in parameters.items()}
+
+
+@jax.jit  # So that `reset`, which needs its shapes, and `step` share one trace.
+def _transition(env: Env, key: Array, state: Any, action: Array) -> tuple[Any, Outcome]:
+    new, outcome = env.transition(key, state, action)
+    if problem := mismatch(state, named_leaves(new)):
+        raise InputError(
+            f"{env.name}'s transition must keep the state's shapes and dtypes: {problem}"
+        )
+    return new, outcome if isinstance(outcome, Outcome) else Outcome(outcome)
 
 
 def _missing(env: Env, member: str) -> InputError:

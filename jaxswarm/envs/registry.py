@@ -1,29 +1,31 @@
 """Tasks by name."""
 
 import contextlib
+import inspect
+import re
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
-from jaxswarm import checks
+from jaxswarm import checks, registry
 from jaxswarm.envs.contract import Env, keywords
 from jaxswarm.flags import usual_flags
 from jaxswarm.options import flatten, nest
 
-Task = TypeVar("Task", bound=type[Env])
-
-TASKS: dict[str, type[Env]] = {}
-
-
-def register(task: Task) -> Task:
-    """Makes a task known to `make` under its `name`. Also works as a class decorator."""
-    TASKS[task.name] = task
-    return task
+TASKS: dict[str, type[Env]] = registry.REGISTERED["task"]
 
 
 @usual_flags
 def make(name: str, /, **settings: Any) -> Env:
-    """Builds a task, or raises `InputError` naming the setting that is wrong."""
-    task = TASKS[checks.choice("task", name, TASKS)]
+    """Builds a task.
+
+    Args:
+        name: "search", "navigation", "defense", "recharge", or a task that you registered.
+        settings: The task's own; `python -m train.ppo --env NAME --help` lists them.
+
+    Returns:
+        An `Env`. A wrong setting raises `InputError`, which names it.
+    """
+    task = TASKS[registry.known("task", name, TASKS)]
     checks.known_keys(f"{name} setting", settings, keywords(task))
     return task.create(**settings)
 
@@ -53,3 +55,11 @@ def _needed(env: Env, names: Collection[str]) -> list[str]:
             if type(env).create(**nest(others.items())).settings() == settings:
                 kept = others
     return [name for name in names if name in kept]
+
+
+def settings_help(task: type[Env]) -> list[tuple[str, Any, str]]:
+    """Each setting's name, default and meaning: its `name: meaning` line in the task's docstring,
+    or in that of `create`."""
+    text = f"{inspect.getdoc(task)}\n{inspect.getdoc(task.create)}"
+    meanings = dict(re.findall(r"^ +(\w+): (.+)$", text, re.MULTILINE))
+    return [(name, value, meanings.get(name, "")) for name, value in keywords(task).items()]

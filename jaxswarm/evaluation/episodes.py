@@ -67,11 +67,21 @@ def evaluate(
     batch_size: int | None = None,
     progress: Callable[[int], object] = lambda finished: None,
 ) -> dict[str, np.ndarray]:
-    """Each metric's value in each episode, float32[episode], NaN where it is undefined.
+    """Plays a policy's episodes, each to its end.
 
     Episode i takes its start and its noise from `key` and i alone. So all policies meet the
-    same instances, whatever `num_episodes`, and `batch_size`, the number in play at once.
-    About twice a second, `progress` gets the number of episodes that have ended since.
+    same instances, whatever `num_episodes` and `batch_size`.
+
+    Args:
+        env: The task.
+        policy: A `Policy`, or any object with its `init` and `act`.
+        key: Picks the episodes.
+        num_episodes: How many.
+        batch_size: The number in play at once. By default, what suits the device.
+        progress: Gets the number of episodes that have just ended, about twice a second.
+
+    Returns:
+        Each metric's value in each episode, float32[episode], NaN where it is undefined.
     """
     num_episodes = checks.integer("num_episodes", num_episodes, 1, MAX_EPISODES)
     policy = ready_policy(env, policy, key)
@@ -124,13 +134,16 @@ def start_episode(env: Env, policy: Policy, key: Array, episode: Array) -> tuple
     return Slot(episode, steps, state, policy.view(state, ts), ts.action_mask, memory), ts
 
 
-def advance_episode(env: Env, policy: Policy, key: Array, slot: Slot) -> tuple[Slot, TimeStep]:
-    """One step of an episode that `start_episode` began with the same `key`."""
+def advance_episode(
+    env: Env, policy: Policy, key: Array, slot: Slot
+) -> tuple[Slot, TimeStep, Array]:
+    """One step of an episode that `start_episode` began with the same `key`, and its action."""
     steps = slot.time + 1
     env_key, policy_key = _keys(key, slot.episode, steps)
     memory, action = policy.act(policy_key, slot.memory, slot.view, slot.action_mask)
     state, ts = env.step(env_key, slot.state, action)
-    return Slot(slot.episode, steps, state, policy.view(state, ts), ts.action_mask, memory), ts
+    slot = Slot(slot.episode, steps, state, policy.view(state, ts), ts.action_mask, memory)
+    return slot, ts, action
 
 
 def _keys(key: Array, episode: Array, steps: Array) -> Array:
@@ -199,7 +212,7 @@ def _play_turns(
         return start_episode(env, policy, key, episode)[0]
 
     def advance(slot: Slot) -> tuple[Slot, Array, dict[str, Array]]:
-        slot, ts = advance_episode(env, policy, key, slot)
+        slot, ts, _ = advance_episode(env, policy, key, slot)
         return slot, ts.done, ts.metrics | policy.metrics(slot.memory)
 
     def step(_: Array, carry: tuple[Slot, Array, Any]) -> tuple[Slot, Array, Any]:

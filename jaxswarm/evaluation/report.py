@@ -44,7 +44,7 @@ class Report:
 
     def print(self) -> None:
         shown = [name for name, metric in self.env.metrics.items() if metric.shown]
-        _print(
+        print_table(
             f"{self.env.name}: means and 95% intervals, {self.num_episodes:,} episodes"
             + _settings(unusual_settings(self.env)),
             ["policy", *shown],
@@ -78,7 +78,7 @@ def print_rows(rows: Sequence[Row], metrics: Sequence[str], fixed: Mapping[str, 
                 + [cell(estimates[metric]) for metric in metrics]
                 for row, name, estimates in lines
             )
-            _print(title, [*lines[0][0].place, "policy", "episodes", *metrics], texts)
+            print_table(title, [*lines[0][0].place, "policy", "episodes", *metrics], texts)
 
     whole = [(row, row.policy, row.metrics) for row in rows if not row.among]
     paired = [(r, f"{r.policy} - {r.against}", r.differences) for r in rows if r.against]
@@ -108,7 +108,7 @@ def _settings(settings: Mapping[str, Any]) -> str:
     return f"\nwith {describe(texts)}" if texts else ""
 
 
-def _print(title: str, header: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
+def print_table(title: str, header: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for name in header:
         table.add_column(Text(name))

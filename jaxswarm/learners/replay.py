@@ -1,5 +1,7 @@
 """A ring of compact rows on the device, one lane per world, from which n-step windows are cut."""
 
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -7,6 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
+
+from jaxswarm.envs.autoreset import Worlds
+from jaxswarm.envs.contract import ENDS, GOES_ON, Env
+from jaxswarm.learners.rollout import Rollout
 
 
 class Row(struct.PyTreeNode):
@@ -23,6 +29,24 @@ class Row(struct.PyTreeNode):
     is_step: Array  # bool[stream]
     ends: Array  # bool[stream]
 
+    @classmethod
+    def of(cls, rollout: Rollout) -> "Row":
+        return cls(
+            obs=rollout.inputs,
+            action_mask=rollout.action_mask,
+            action=rollout.action,
+            reward=rollout.reward,
+            is_step=rollout.acted | (rollout.stream == GOES_ON),
+            ends=rollout.stream == ENDS,
+        )
+
+    @classmethod
+    def idle(cls, env: Env, worlds: Worlds, obs: Any) -> "Row":
+        """A row for each world, with an observation and no step."""
+        flags = jnp.zeros((len(worlds.resting), env.num_streams), bool)
+        action = jnp.zeros(worlds.potential.shape, jnp.int32)
+        return cls(obs, worlds.action_mask, action, jnp.zeros(flags.shape), flags, flags)
+
 
 class Transition(struct.PyTreeNode):
     """A row, with what follows it up to n steps later."""
@@ -32,6 +56,13 @@ class Transition(struct.PyTreeNode):
     weight: Array  # float32[stream]; of the bootstrap: γ to the steps taken, or 0 after an end
     next_obs: Any
     next_action_mask: Array  # bool[agent, action]
+
+    def encoded(self, encode: Callable[[Any], Any]) -> "Transition":
+        """A batch with features for both observations, from one pass of the encoder."""
+        both = jax.tree.map(lambda *pair: jnp.concatenate(pair), self.row.obs, self.next_obs)
+        features, size = jax.vmap(encode)(both), len(self.weight)
+        first, second = (jax.tree.map(itemgetter(half), features) for half in np.s_[:size, size:])
+        return self.replace(row=self.row.replace(obs=first), next_obs=second)
 
 
 class Replay(struct.PyTreeNode):
@@ -62,7 +93,7 @@ class Replay(struct.PyTreeNode):
         head, size = (self.head + count) % self.length, jnp.minimum(self.size + count, self.length)
         return Replay(jax.tree.map(put, self.rows, rows), head, size)
 
-    def draw(self, key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    def sample(self, key: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
         """Lanes and ages, int32[shape] each: uniform over the rows that have a successor."""
         draws = (jax.random.bits(key, (2, *shape), jnp.uint32) >> 1).astype(jnp.int32)
         lane = draws[0] % len(self.head)

@@ -6,13 +6,12 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.learners import shards
-from jaxswarm.learners.shards import PerWorld
 from jaxswarm.learners.stats import stat
 
 
 class RewardScale(struct.PyTreeNode):
     # float32[env, stream]; discounted, of the episodes in play
-    returns: PerWorld[Array]
+    returns: Array
     count: Array  # float32[]
     mean: Array  # float32[]
     variance: Array  # float32[]

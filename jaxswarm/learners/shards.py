@@ -1,38 +1,18 @@
-"""How a learner's worlds are shared out over devices.
+"""What a learner needs to know when its worlds are shared out over devices.
 
 A learner runs once on each device, under `jax.shard_map`, with its share of the worlds and a copy
 of all else. Called on its own, it is the only shard, and these functions change nothing.
 """
 
-import dataclasses
-from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar, get_args
+from typing import TypeVar
 
 import jax
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from jax.sharding import Mesh
 
 AXIS = "worlds"
 
 Tree = TypeVar("Tree")
-PerWorld = Annotated[Tree, AXIS]  # A field of a state whose leaves start with the env axis.
-
-
-def mesh(devices: Sequence[Any], num_parts: int) -> Mesh:
-    """As many of `devices` as get equal shares of so many parts."""
-    count = max(n for n in range(1, len(devices) + 1) if num_parts % n == 0)
-    return Mesh(devices[:count], (AXIS,))
-
-
-def layout(kind: Any, split: Any, copied: Any) -> Any:
-    """A prefix tree for the state class `kind`: `split` at `PerWorld` fields, else `copied`."""
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    marked = [AXIS in get_args(field.type) for field in fields]
-    if not any(marked):
-        return copied
-    pairs = zip(fields, marked, strict=True)
-    return kind(*(split if mark else layout(field.type, split, copied) for field, mark in pairs))
 
 
 def count() -> int:

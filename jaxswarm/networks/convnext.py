@@ -14,8 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxswarm.envs.contract import Features
-from jaxswarm.networks.config import NetworkConfig
-from jaxswarm.networks.layers import dense, initialisers
+from jaxswarm.networks.layers import Style, dense, initialisers
 
 MAX_DROP_RATE = 0.1  # Stochastic depth rises to this at the last global block.
 MAX_SLICED_KERNEL = 4  # Larger ones would compile for too long as slices.
@@ -35,22 +34,21 @@ class Size:
     head_widths: tuple[int, ...]
 
 
-SIZES = {
-    "convnext": Size(96, (3, 4, 6), 7, 1, (1, 2, 1), 3, 8, 1024, 384, (1536, 768, 384)),
-    "convnext_small": Size(8, (1, 1), 3, 4, (1,), 1, 2, 32, 64, (64,)),
-}
+PUBLISHED = Size(96, (3, 4, 6), 7, 1, (1, 2, 1), 3, 8, 1024, 384, (1536, 768, 384))
+SMALL = Size(8, (1, 1), 3, 4, (1,), 1, 2, 32, 64, (64,))
 
 
 class ConvNeXtBody(nn.Module):
     """Maps are [row, height, width, channel]."""
 
-    config: NetworkConfig
+    style: Style
+    size: Size
 
     @nn.compact
     def __call__(self, features: Features, training: bool) -> Array:
         """[..., row, width]."""
         assert features.planes is not None and features.local_planes is not None
-        size, rows = SIZES[self.config.body], features.vector.shape[:-1]
+        size, rows = self.size, features.vector.shape[:-1]
         context, planes, local_planes = (
             jax.lax.collapse(x, 0, len(rows))
             for x in (features.vector, features.planes, features.local_planes)
@@ -65,14 +63,12 @@ class ConvNeXtBody(nn.Module):
 
     def _stages(self, size: Size, x: Array, context: Array, training: bool) -> Array:
         rates = iter(np.linspace(0, MAX_DROP_RATE * training, sum(size.depths)).tolist())
-        x = self._norm(
-            _conv(self.config, x, size.width, max(3, size.stem_stride), size.stem_stride)
-        )
+        x = self._norm(_conv(self.style, x, size.width, max(3, size.stem_stride), size.stem_stride))
         for stage, depth in enumerate(size.depths):
             if stage:
-                x = _conv(self.config, self._norm(x), 2 * x.shape[-1], kernel=2, stride=2)
+                x = _conv(self.style, self._norm(x), 2 * x.shape[-1], kernel=2, stride=2)
             for _ in range(depth):
-                x = Block(self.config, size.kernel, drop_rate=next(rates))(x)
+                x = Block(self.style, size.kernel, drop_rate=next(rates))(x)
             x = self._film(x, context)
         return x.reshape(len(x), -1, x.shape[-1])
 
@@ -81,29 +77,29 @@ class ConvNeXtBody(nn.Module):
         rows, num_cells, width = cells.shape
         summary = self.param("class_token", nn.initializers.normal(0.02), (1, 1, width))
         places = self.param("places", nn.initializers.normal(0.02), (num_cells, width))
-        told = _dense(self.config, context, width)[:, None]
+        told = _dense(self.style, context, width)[:, None]
         x = jnp.concatenate([jnp.tile(summary, (rows, 1, 1)), told, cells + places], 1)
         for _ in range(size.num_layers):
-            projected = _dense(self.config, self._norm(x), 3 * width)
+            projected = _dense(self.style, self._norm(x), 3 * width)
             heads = projected.reshape(rows, -1, 3, size.num_heads, width // size.num_heads)
             attended = jax.nn.dot_product_attention(*jnp.unstack(heads, axis=2))
-            x += _dense(self.config, attended.reshape(x.shape), width)
-            x += _dense(self.config, _gelu(_dense(self.config, self._norm(x), 4 * width)), width)
+            x += _dense(self.style, attended.reshape(x.shape), width)
+            x += _dense(self.style, _gelu(_dense(self.style, self._norm(x), 4 * width)), width)
         x = self._norm(x)
         return jnp.concatenate([x[:, 0], x[:, 2:].mean(1)], -1)
 
     def _local(self, size: Size, x: Array, overview: Array) -> Array:
-        x = self._norm(_conv(self.config, x, size.width, kernel=3))
+        x = self._norm(_conv(self.style, x, size.width, kernel=3))
         for dilation in size.dilations:
-            x = Block(self.config, size.kernel, dilation)(x)
+            x = Block(self.style, size.kernel, dilation)(x)
         x = self._layer(self._film(ResponseNorm()(x), overview), size.width // 2)
         return self._layer(x.reshape(len(x), -1), size.local_width)
 
     def _layer(self, x: Array, width: int) -> Array:
-        return _gelu(self._norm(_dense(self.config, x, width)))
+        return _gelu(self._norm(_dense(self.style, x, width)))
 
     def _norm(self, x: Array) -> Array:
-        return _norm(self.config, x)
+        return _norm(self.style, x)
 
     def _film(self, x: Array, condition: Array) -> Array:
         """A scale and a shift per channel, which start as the identity."""
@@ -113,17 +109,17 @@ class ConvNeXtBody(nn.Module):
 
 
 class Block(nn.Module):
-    config: NetworkConfig
+    style: Style
     kernel: int
     dilation: int = 1
     drop_rate: float = 0.0
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        config, width = self.config, x.shape[-1]
-        branch = _conv(config, x, width, self.kernel, kernel_dilation=self.dilation, groups=width)
-        branch = _gelu(_dense(config, _norm(config, branch), 4 * width))
-        branch = _dense(config, ResponseNorm()(branch), width)
+        style, width = self.style, x.shape[-1]
+        branch = _conv(style, x, width, self.kernel, kernel_dilation=self.dilation, groups=width)
+        branch = _gelu(_dense(style, _norm(style, branch), 4 * width))
+        branch = _dense(style, ResponseNorm()(branch), width)
         scale = self.param("scale", nn.initializers.constant(1e-6), (width,))
         branch = (branch * scale).astype(x.dtype)
         return x + nn.Dropout(self.drop_rate, broadcast_dims=(1, 2, 3), deterministic=False)(branch)
@@ -144,7 +140,7 @@ class ResponseNorm(nn.Module):
 
 
 def _conv(
-    config: NetworkConfig,
+    style: Style,
     x: Array,
     width: int,
     kernel: int,
@@ -152,14 +148,14 @@ def _conv(
     groups: int = 1,
     **options: Any,
 ) -> Array:
-    options |= initialisers(config, kernel**2 * x.shape[-1] // groups)
+    options |= initialisers(style, kernel**2 * x.shape[-1] // groups)
     if kernel <= MAX_SLICED_KERNEL:
         options["conv_general_dilated"] = _small_conv
     options["promote_dtype"] = lambda x, w, bias, dtype: (x.astype(dtype), w.astype(dtype), bias)
     layer = nn.Conv(
-        width, (kernel, kernel), stride, feature_group_count=groups, dtype=config.dtype, **options
+        width, (kernel, kernel), stride, feature_group_count=groups, dtype=style.dtype, **options
     )
-    return layer(x).astype(config.dtype)
+    return layer(x).astype(style.dtype)
 
 
 def _small_conv(x: Array, kernel: Array, *arguments: Any, **options: Any) -> Array:
@@ -196,17 +192,17 @@ def sliced_conv(
     return jnp.asarray(sum(view * weight for view, weight in pairs))
 
 
-def _dense(config: NetworkConfig, x: Array, width: int) -> Array:
+def _dense(style: Style, x: Array, width: int) -> Array:
     """On a GPU, XLA lays maps and heads out in another order of axes. Without the barrier it
     would fuse their reordering into the product, and then fail to find tiles for it."""
     matrix = jax.lax.platform_dependent(
         x.reshape(-1, x.shape[-1]), cuda=jax.lax.optimization_barrier, default=lambda x: x
     )
-    return dense(config, matrix, width).reshape(*x.shape[:-1], width)
+    return dense(style, matrix, width).reshape(*x.shape[:-1], width)
 
 
-def _norm(config: NetworkConfig, x: Array) -> Array:
-    return nn.LayerNorm(epsilon=1e-6 if x.ndim == 4 else 1e-5, dtype=config.dtype)(x)
+def _norm(style: Style, x: Array) -> Array:
+    return nn.LayerNorm(epsilon=1e-6 if x.ndim == 4 else 1e-5, dtype=style.dtype)(x)
 
 
 def _gelu(x: Array) -> Array:

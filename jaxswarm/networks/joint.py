@@ -8,8 +8,8 @@ MAX_JOINT_ACTIONS = 65_536
 
 
 def encode(action: Array, num_actions: int) -> Array:
-    """int32[1] from int32[agent]."""
-    return (action * num_actions ** np.arange(len(action))).sum(keepdims=True)
+    """int32[..., 1] from int32[..., agent]."""
+    return (action * num_actions ** np.arange(action.shape[-1])).sum(-1, keepdims=True)
 
 
 def decode(joint: Array, num_agents: int, num_actions: int) -> Array:

@@ -1,5 +1,6 @@
-"""Layers that take their initialisation and precision from the config. Use in compact methods."""
+"""Layers that take their initialisation and precision from a `Style`. Use in compact methods."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,47 +10,53 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm import cpu
-from jaxswarm.networks.config import NetworkConfig
 
 
-def initialisers(config: NetworkConfig, fan_in: int, gain: float = 1.0) -> dict[str, Any]:
+@dataclasses.dataclass(frozen=True)
+class Style:
+    activation: str = "relu"
+    init: str = "scaled"  # or "torch"
+    dtype: str = "float32"  # What layers compute in. Weights stay float32, to run on any device.
+
+
+def initialisers(style: Style, fan_in: int, gain: float = 1.0) -> dict[str, Any]:
     """Keywords for a Flax layer. Uniform draws, which compile faster than orthogonal ones."""
-    if config.init == "torch":
+    if style.init == "torch":
         return {"kernel_init": _uniform(fan_in**-0.5), "bias_init": _uniform(fan_in**-0.5)}
     return {"kernel_init": _uniform(gain * (3 / fan_in) ** 0.5), "bias_init": nn.initializers.zeros}
 
 
-def dense(config: NetworkConfig, x: Array, width: int, gain: float = 1.0) -> Array:
+def dense(style: Style, x: Array, width: int, gain: float = 1.0) -> Array:
     """A linear layer whose outputs start at `gain` times the size of its inputs."""
     # With one axis of samples, XLA copies much less for the kernel's gradient on a CPU.
-    return Dense(config, width, gain)(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], width)
+    return Dense(style, width, gain)(x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], width)
 
 
 class Dense(nn.Module):
-    """The parameters of Flax's own, in the config's precision."""
+    """The parameters of Flax's own, in the style's precision."""
 
-    config: NetworkConfig
+    style: Style
     width: int
     gain: float
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        draw = initialisers(self.config, x.shape[1], self.gain)
+        draw = initialisers(self.style, x.shape[1], self.gain)
         kernel = self.param("kernel", draw["kernel_init"], (x.shape[1], self.width), jnp.float32)
         bias = self.param("bias", draw["bias_init"], (self.width,), jnp.float32)
-        dtype = self.config.dtype
+        dtype = self.style.dtype
         # The bias stays float32: its gradient is a sum over all rows, too long for bfloat16.
         return (x.astype(dtype) @ kernel.astype(dtype) + cpu.repeat_row(bias, len(x))).astype(dtype)
 
 
-def activate(config: NetworkConfig, x: Array) -> Array:
-    return getattr(nn, config.activation)(x)
+def activate(style: Style, x: Array) -> Array:
+    return getattr(nn, style.activation)(x)
 
 
-def stack(config: NetworkConfig, x: Array, widths: Sequence[int]) -> Array:
+def stack(style: Style, x: Array, widths: Sequence[int]) -> Array:
     """Dense layers, each with the activation."""
     for width in widths:
-        x = activate(config, dense(config, x, width))
+        x = activate(style, dense(style, x, width))
     return x
 
 

@@ -33,7 +33,7 @@ class LearnedGuide(Guide):
     policy: NetworkPolicy
 
     def advise(self, env: Env, state: Any, ts: TimeStep) -> tuple[Array, Array]:
-        scores, value = self.policy.evaluate(ts.obs)
+        scores, value = self.policy.outputs(self.policy.encode(ts.obs))
         best = self.policy.best(scores, ts.action_mask)
         return scores, self.learner.q_value(env, (scores, value), best).sum(
             where=ts.stream[: env.num_streams] == GOES_ON

@@ -13,6 +13,8 @@ from jaxswarm.envs.contract import Env, Policy, TimeStep
 from jaxswarm.flags import usual_flags
 from jaxswarm.learners.learner import LearnerState
 from jaxswarm.learners.ppo import PPO, PPOState
+from jaxswarm.networks.policy import NetworkPolicy, has_memory
+from jaxswarm.options import derived
 
 DEFAULT_STEPS = 50_000  # per decision, for a task with no recipe named "online"
 
@@ -37,7 +39,7 @@ class _FromHere(Env):
 
 
 class _LocalPPO(PPO):
-    task: Any = None  # a `_FromHere`
+    task: Any = derived(None, traced=True)  # a `_FromHere`
 
     def simulator(self, state: LearnerState) -> AutoReset:
         return AutoReset(self.task, self.num_envs)
@@ -80,16 +82,16 @@ class OnlinePPO(Policy):
         state = jax.lax.fori_loop(
             0, learner.total_updates, lambda _, s: learner.update(s)[0], state
         )
-        scores, _ = state.policy.evaluate(obs[1].obs)
+        scores, _ = state.policy.outputs(state.policy.encode(obs[1].obs))
         return (state, decisions + 1), state.policy.best(scores, action_mask)
 
 
 def online_ppo(env: Env, options: Mapping[str, Any]) -> OnlinePPO:
     """`options` are PPO's; `total_steps` counts the simulated steps before each decision."""
-    if "online" in env.recipes(PPO.name):
+    if "online" in PPO.recipes(env):
         learner = PPO.for_task(env, options, "online")
     else:
         learner = PPO.for_task(env, {"total_steps": DEFAULT_STEPS, **options})
-    if learner.network.gru_width:
-        raise InputError("online_ppo needs a network without a GRU")
+    if has_memory(jax.eval_shape(NetworkPolicy(env, None, learner.network).init)):
+        raise InputError("online_ppo needs a network without a GRU or other memory")
     return OnlinePPO(env, learner)

@@ -16,11 +16,8 @@ def file_for(env: Env) -> Path:
     if name == "defense":
         name += "_" + env.settings()["observation"]
     elif name == "navigation":
-        name += f"_{env.num_agents}"
+        name += f"_{min(env.num_agents, 4)}"
     path = FOLDER / f"{name}.npz"
     if not path.is_file():
-        raise InputError(
-            f"{env.name} has no pretrained policy for these settings; "
-            "train one with python -m train.ppo"
-        )
+        raise InputError(f"{env.name} has no pretrained policy; train one with python -m train.ppo")
     return path

@@ -11,12 +11,13 @@ from typing import Any
 import jax
 
 from jaxswarm.checks import InputError
+from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.report import Report
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.runs import files, hosts, logs, migrations
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.locks import LEASE_FILE, LOCK_FILE, locked
-from jaxswarm.runs.policies import POLICY_FILE, final_policies, save_policy
+from jaxswarm.runs.policies import final_policies, save_policy
 
 CONFIG_FILE = "config.json"
 RESULTS_FILE = "results.json"
@@ -38,26 +39,45 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
-        file = path / CONFIG_FILE
-        with files.reading(file):
-            return cls(path, RunConfig.from_document(files.unstamped(file, file.read_bytes())))
+        with files.reading(path / CONFIG_FILE):
+            return cls(path, RunConfig.from_document(read_config(path)))
 
     @property
     def finished(self) -> bool:
-        return len(final_policies(self.path)) >= self.config.run.num_seeds
+        """Whether each seed has a final policy, with all its steps."""
+        done = [
+            self._steps(path) >= self.config.learner.total_steps
+            for path in final_policies(self.path)
+        ]
+        return sum(done) >= self.config.run.num_seeds
 
-    def results(self) -> Report | None:
-        """The final table, once there is one."""
-        if not (path := self.path / RESULTS_FILE).exists():
-            return None
-        with files.reading(path):
-            return Report.from_document(self.config.env, files.read_json(path))
+    def _steps(self, policy: Path) -> int:
+        with files.reading(policy):
+            return int(files.load_header(policy)["steps"])
+
+    def lengthen(self, total_steps: Any) -> None:
+        """Raises the budget, on disk too. The caller holds the lock."""
+        config, self.config = self.config, self.config.lengthened(total_steps)
+        self.check_resumable()
+        if hosts.leads() and self.config.changes_from(config):
+            files.write_text(self.path / CONFIG_FILE, files.stamped(self.config.to_saved()))
+
+    def shelve_ending(self, steps: int) -> None:
+        """Moves the policies and the table of an end before `steps` in with the checkpoints."""
+        for policy in final_policies(self.path):
+            if (earlier := self._steps(policy)) < steps:
+                shelf = self.checkpoint.parent / policy.parent.relative_to(self.path)
+                with files.writing(shelf):
+                    shelf.mkdir(exist_ok=True)
+                    if (table := self.path / RESULTS_FILE).exists():
+                        table.replace(self.checkpoint.with_name(f"results_{earlier}.json"))
+                    policy.replace(shelf / f"policy_{earlier}.npz")
 
     def check_resumable(self) -> None:
         """Refuses to go on where that would lose what was done, or give it a wrong label."""
         policies = [*final_policies(self.path), *self.path.glob("checkpoints/**/policy_*.npz")]
         if not self.checkpoint.exists():
-            if self.finished:
+            if final_policies(self.path):
                 raise InputError(f"{self.path} is finished, and has no checkpoint left to resume")
             if self._had_checkpoint():
                 raise InputError(
@@ -68,7 +88,10 @@ class RunFolder:
         for path in filter(Path.exists, [self.checkpoint, *policies]):
             if "options" in (header := files.load_header(path)):
                 with files.reading(path):
-                    changed = self.config.changes_from(RunConfig.from_document(header))
+                    saved = RunConfig.from_document(header)
+                changed = self.config.changes_from(saved)
+                if self.config.learner.total_steps > saved.learner.total_steps:
+                    changed.remove("options.total_steps")
                 if changed:
                     raise InputError(
                         f"{self.path / CONFIG_FILE} was edited since {path.name} was saved: "
@@ -108,13 +131,26 @@ class RunFolder:
             arrays = migrations.checkpoint(files.load_arrays(self.checkpoint)[1], like)
         return files.fill(like, arrays, problem)
 
-    def save_policy(self, seed: int, steps: int, policy: NetworkPolicy, final: bool) -> None:
-        """The final policy, or one from along the way, which goes with the checkpoints."""
-        folder = self.path if final else self.checkpoint.parent
+    def save_policy(self, seed: int, steps: int, policy: NetworkPolicy, name: str = "") -> None:
+        """The final or the best policy, by its file's name. Others go with the checkpoints."""
+        folder = self.path if name else self.checkpoint.parent
         if self.config.run.num_seeds > 1:
             folder /= f"seed_{seed}"
         origin = self.config.to_document() | {"seed": seed, "steps": steps}
-        save_policy(folder / (POLICY_FILE if final else f"policy_{steps}.npz"), policy, origin)
+        save_policy(folder / (name or f"policy_{steps}.npz"), policy, origin)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    with files.reading(file := folder / CONFIG_FILE):
+        return files.unstamped(file, file.read_bytes())
+
+
+def read_results(folder: Path, env: Env) -> Report | None:
+    """A run's final table, once there is one."""
+    if not (path := folder / RESULTS_FILE).exists():
+        return None
+    with files.reading(path):
+        return Report.from_document(env, files.read_json(path))
 
 
 def versions() -> dict[str, Any]:

@@ -30,12 +30,13 @@ class Logs:
             for record in records:
                 self._show(kind, **record)
 
-    def write(self, kind: str, seed: int, steps: int, seconds: float, values: Record) -> None:
+    def write(self, kind: str, seed: int, steps: int, seconds: float, values: Record) -> Record:
         record: Record = {"seed": seed, "steps": steps, "seconds": round(seconds, 2), **values}
         path = self.folder / LOG_FILES[kind]
         with files.writing(path), path.open("a", encoding="utf-8") as file:
             file.write(_line(record))
         self._show(kind, **record)
+        return record
 
     def _show(self, kind: str, /, seed: int, steps: int, **values: float | None) -> None:
         named = {name if "/" in name else f"{kind}/{name}": x for name, x in values.items()}

@@ -1,78 +1,113 @@
-"""The one training loop: compiled chunks, with logging and saving between them."""
+"""A run from its start, or from its checkpoint, to its final table."""
 
-import contextlib
 import dataclasses
 import os
-import time
 from collections.abc import Sequence
-from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
+from jaxswarm import checks, registry
 from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.report import Report
 from jaxswarm.flags import usual_flags
-from jaxswarm.learners.stats import Stats
+from jaxswarm.hardware import memory
 from jaxswarm.networks.policy import NetworkPolicy
-from jaxswarm.progress import Meter, TrainingMeter, next_count
-from jaxswarm.runs import devices, files, hosts, logs, scores, signals
-from jaxswarm.runs.config import RunConfig
-from jaxswarm.runs.folder import RESULTS_FILE, RunFolder
-from jaxswarm.runs.groups import Groups, joined
+from jaxswarm.progress import Meter
+from jaxswarm.runs import files, hosts, scores
+from jaxswarm.runs.config import AnyLearner, RunConfig
+from jaxswarm.runs.folder import CONFIG_FILE, RESULTS_FILE, RunFolder, read_config, read_results
 from jaxswarm.runs.locks import locked
 from jaxswarm.runs.policies import final_policies, load_trained
-from jaxswarm.runs.records import Recorder, mean, rows
-
-NUM_LOG_POINTS = 100
-CHUNK_SECONDS = 2.0  # A chunk is cut to about this long, so that a signal is soon answered.
-
-Outcome = list[NetworkPolicy] | FloatingPointError  # A policy for each seed, or why not.
+from jaxswarm.runs.records import Callback
+from jaxswarm.runs.training import Outcome, Training
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
+    """What `train` and `resume` return. It can stand for its folder wherever a path is taken."""
+
     folder: Path
-    policies: list[NetworkPolicy]  # one for each seed
-    report: Report | None  # None without final episodes, and on all of a job's hosts but the first
+    policies: list[NetworkPolicy]  # the final one of each seed
+    report: Report | None  # the final table; None without episodes, and on a job's other hosts
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
 
 @usual_flags
 def train(
     env: Env,
-    learner: str = "ppo",
+    learner: AnyLearner = "ppo",
     recipe: str | None = None,
     out: str | os.PathLike[str] | None = None,
+    *,
+    callbacks: Sequence[Callback] = (),
     **options: Any,
 ) -> Run:
-    """Trains on a task. `options` are those of the command line, with groups as dictionaries."""
-    config = RunConfig.resolve(learner, env, recipe, options)
-    return complete(begin(None if out is None else Path(out), config))
+    """Trains a policy on a task, into a run folder.
+
+    Args:
+        env: The task.
+        learner: "ppo", "dqn", another registered name or a `Learner` class, each with the task's
+            recipe for it; or a `Learner` object, which is taken as it is.
+        recipe: A named set of options. By default, the one for this device.
+        out: A new or empty folder. By default, a new one in `runs/`.
+        callbacks: Functions that get each logged record, a dictionary. One that returns True ends
+            the run there.
+        options: The learner's fields, such as `total_steps`, and the run's, such as `num_seeds`
+            and `init_from`, with groups as dictionaries. `network` may also be a Flax module,
+            `encoder` a function of `(env, obs)`, and `optimizer` one of optax's.
+
+    Returns:
+        A `Run`.
+    """
+    config, callbacks = RunConfig.resolve(learner, env, recipe, options), checked(callbacks)
+    return complete(begin(None if out is None else Path(out), config), callbacks)
 
 
-def resume(folder: str | os.PathLike[str]) -> Run:
-    """Finishes a run from its last checkpoint."""
-    return complete(RunFolder.open(Path(folder)))
+@usual_flags
+def resume(
+    folder: str | os.PathLike[str],
+    total_steps: float | None = None,
+    *,
+    callbacks: Sequence[Callback] = (),
+    **parts: Any,
+) -> Run:
+    """Goes on with a run from its last checkpoint.
+
+    Args:
+        folder: The run's.
+        total_steps: A higher budget, counted from the run's start. Schedules are stretched over
+            it, unless the run has `schedule_steps`.
+        callbacks: As for `train`.
+        parts: The run's own `learner` class, `network`, `encoder` or `optimizer`, if this process
+            has not registered it.
+
+    Returns:
+        A `Run`.
+    """
+    _register_as_saved(Path(folder), parts)
+    return complete(RunFolder.open(Path(folder)), checked(callbacks), total_steps)
 
 
 def begin(out: Path | None, config: RunConfig) -> RunFolder:
     """The folder of a new run, once it is known to fit."""
-    devices.check_memory(config.learner, config.env, config.run.num_seeds)
+    memory.check_memory(config.learner, config.env, config.run.num_seeds, config.run)
     return RunFolder.create(out, config)
 
 
-@usual_flags
-def complete(folder: RunFolder) -> Run:
+def complete(folder: RunFolder, callbacks: Sequence[Callback] = (), total_steps: Any = None) -> Run:
     """Does whatever is left of a folder's run. What is done is never written again."""
-    config, report = folder.config, None
     with locked(folder.path):
-        (outcome,) = train_together([folder], folder.path)
+        if total_steps is not None:
+            folder.lengthen(total_steps)
+        (outcome,) = train_together([folder], folder.path, callbacks)
         if isinstance(outcome, FloatingPointError):
             raise outcome
-        if config.run.episodes and hosts.leads() and not (report := folder.results()):
+        config = folder.config
+        report = read_results(folder.path, config.env) if hosts.leads() else None
+        if config.run.episodes and hosts.leads() and not report:
             key = final_key(config.run.seed)
             played = scores.with_scripts(config, {config.learner.name: outcome}, key)
             report = Report.of(played, config.run.seed)
@@ -80,169 +115,42 @@ def complete(folder: RunFolder) -> Run:
     return Run(folder.path, outcome, report)
 
 
-def train_together(folders: Sequence[RunFolder], resume_from: Path) -> list[Outcome]:
+def train_together(
+    folders: Sequence[RunFolder], resume_from: Path, callbacks: Sequence[Callback]
+) -> list[Outcome]:
     """Trains folders in one compiled program. They may differ only in their learner's leaves,
     and must have been saved at the same moment, if ever. The caller holds their locks."""
     for folder in folders:
         folder.check_resumable()
-    if folders[0].finished:
-        files_of = (final_policies(folder.path) for folder in folders)
-        outcomes: list[Outcome] = [
-            [load_trained(file, folders[0].config.env)[0] for file in each] for each in files_of
-        ]
+    if finished := folders[0].finished:
+        env, paths = folders[0].config.env, (final_policies(folder.path) for folder in folders)
+        outcomes: list[Outcome] = [[load_trained(path, env)[0] for path in own] for own in paths]
     else:
         with Meter("compiling", shown=hosts.leads()):
-            training = _Training(folders)
-        outcomes = training.finish(resume_from)
+            training = Training(folders)
+        outcomes = training.finish(resume_from, callbacks)
     if hosts.leads():
         from jaxswarm.runs import curves  # Only now: matplotlib would hold up the first update.
 
         for folder in folders:
-            if not (folder.path / curves.FILE).exists():
+            if not (finished and (folder.path / curves.FILE).exists()):
                 curves.draw(folder.path, folder.config.env)
     return outcomes
 
 
-class _Training:
-    """Runs under way: their states, [folder × seed, ...], and the host's count of their updates."""
-
-    def __init__(self, folders: Sequence[RunFolder]) -> None:
-        self.folders, self.config = folders, folders[0].config
-        self.began, seconds = time.monotonic(), folders[0].saved_seconds
-        self.began -= seconds or 0
-        hosts.check_same(
-            repr([seconds, *(folder.config.to_document() for folder in folders)]),
-            "the job's processes differ in their options, or do not see the same run folder",
-        )
-        num_seeds = self.config.run.num_seeds
-        self.learner = jax.tree.map(
-            lambda *values: np.repeat(np.array(values, np.float32), num_seeds),
-            *(folder.config.learner for folder in folders),
-        )
-        seeds = np.tile(np.array(self.config.seeds, np.uint32), len(folders))
-        inputs = self.learner, self.config.env, seeds
-        if seconds is None:
-            for folder in folders if hosts.leads() else ():
-                folder.prepare()
-            self.groups = Groups.start(*inputs, logs.preload)
-        else:
-            devices.check_memory(self.config.learner, self.config.env, len(seeds))
-            self.groups = Groups.load(*inputs, self._read)
-            self.groups.advance(0)  # Compiles now, while a signal need wait for nothing.
-        self.updates = int(self.groups.on_host(lambda states: states.num_updates)[0])
-        self.saved_at, self.saved_steps = time.monotonic(), self.steps
-        self.unlogged: list[Stats] = []
-        self.failures: dict[int, FloatingPointError] = {}  # by the folder's place
-        self.recorders: dict[int, Recorder] = {}  # of those still sound, on the leading host
-
-    def _read(self, like: Any) -> Any:
-        count = self.config.run.num_seeds
-        one = jax.tree.map(lambda x: jax.ShapeDtypeStruct((count, *x.shape[1:]), x.dtype), like)
-        return joined([folder.load_checkpoint(one) for folder in self.folders])
-
-    @property
-    def steps(self) -> int:
-        return self.updates * self.learner.steps_per_update
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self.began
-
-    def finish(self, resume_from: Path) -> list[Outcome]:
-        """Trains to the end, and saves the final policies."""
-        run, total = self.config.run, self.learner.total_updates
-        evaluations = _milestones(total, run.num_evaluations)
-        log_points = _milestones(total, NUM_LOG_POINTS) | evaluations
-        headline = next(iter(self.config.env.metrics))
-        with contextlib.ExitStack() as stack:
-            for place, folder in enumerate(self.folders if hosts.leads() else ()):
-                self.recorders[place] = Recorder(folder, self.steps, stack)
-            total_steps = total * self.learner.steps_per_update
-            bar = TrainingMeter(self.steps, total_steps, headline, hosts.leads())
-            stack.enter_context(bar)
-            received, count = stack.enter_context(signals.deferred()), 1
-            while True:
-                if self.updates in evaluations:  # On resuming too: a signal may have cut it short.
-                    self._evaluate(received)
-                # Only the writer's clock knows when the last checkpoint was done.
-                old = hosts.leads() and time.monotonic() - self.saved_at >= run.checkpoint_seconds
-                count, due, stop = hosts.highest([count, old, max(received, default=0)])
-                if (due or stop or self.updates == total) and self.steps > self.saved_steps:
-                    self._save_checkpoints()
-                if stop:
-                    hosts.highest([0])  # No process may end the job before the checkpoint is whole.
-                    advice = f"go on with --resume {resume_from}"
-                    raise signals.Stopped(f"stopped after {self.steps:,} steps; {advice}", stop)
-                if self.updates == total or len(self.failures) == len(self.folders):
-                    break
-                goal = min(point for point in log_points if point > self.updates)
-                count = self._advance(count, goal)
-                bar.update(self.steps, self._log()[headline] if self.updates == goal else None)
-        for place, recorder in self.recorders.items():
-            recorder.save_policies(self.steps, self._policies(place), final=True)
-        return [self.failures.get(n) or self._policies(n) for n in range(len(self.folders))]
-
-    def _evaluate(self, received: list[int]) -> None:
-        """Saves the policies and logs their scores. A signal to any process drops the episodes."""
-
-        def goes_on(busy: bool = True) -> bool:
-            anyone_busy, stop = hosts.highest([busy, max(received, default=0)])
-            return bool(anyone_busy and not stop)
-
-        with contextlib.suppress(CancelledError):
-            for place, recorder in self.recorders.items():
-                recorder.evaluate(self.steps, self.seconds, self._policies(place), goes_on)
-            while goes_on(busy=False):  # The others wait for the first process.
-                pass
-
-    def _advance(self, planned: int, goal: int) -> int:
-        """Runs the `planned` updates, but not past `goal`. Returns the next plan."""
-        began, count = time.monotonic(), min(planned, goal - self.updates)
-        stats, finite = self.groups.advance(count)
-        self.updates += count
-        self.unlogged.append(stats)
-        for index in np.flatnonzero(~finite).tolist():
-            place, seed = divmod(index, self.config.run.num_seeds)
-            self.recorders.pop(place, None)
-            self.failures.setdefault(place, self._failure(self.config.seeds[seed]))
-        return next_count(planned, count, time.monotonic() - began, CHUNK_SECONDS)
-
-    def _failure(self, seed: int) -> FloatingPointError:
-        kept = f"The checkpoint at {self.saved_steps:,} steps is kept. " * (self.saved_steps > 0)
-        return FloatingPointError(
-            f"training reached a NaN or an infinity within {self.steps:,} steps (seed {seed}). "
-            f"{kept}Try a lower learning rate or smaller rewards."
-        )
-
-    def _log(self) -> dict[str, float | None]:
-        """Logs each seed's statistics since the last time, and returns those of all together."""
-        sums = {name: np.sum([s[name] for s in self.unlogged], 0) for name in self.unlogged[0]}
-        self.unlogged.clear()
-        for place, recorder in self.recorders.items():
-            recorder.log(self.steps, self.seconds, self._own(place, sums))
-        return {name: mean(*np.nansum(totals, 0)) for name, totals in sums.items()}
-
-    def _save_checkpoints(self) -> None:
-        states, seconds = self.groups.on_host(), self.seconds
-        for place in self.recorders:
-            self.folders[place].save_checkpoint(self._own(place, states), seconds)
-        self.saved_at, self.saved_steps = time.monotonic(), self.steps
-
-    def _policies(self, place: int) -> list[NetworkPolicy]:
-        config = self.folders[place].config
-        params = self.groups.on_host(lambda states: states.policy.params)
-        params = jax.tree.map(np.copy, self._own(place, params))  # The next chunk reuses these.
-        return [
-            NetworkPolicy(config.env, jax.device_put(rows(params, index)), config.learner.network)
-            for index in range(config.run.num_seeds)
-        ]
-
-    def _own(self, place: int, tree: Any) -> Any:
-        """A folder's part of host arrays, [seed, ...]."""
-        count = self.config.run.num_seeds
-        return rows(tree, slice(place * count, (place + 1) * count))
+def checked(callbacks: Any) -> list[Callback]:
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise checks.InputError(f"callbacks must be a list of functions, not {callbacks!r:.200}")
+    return list(callbacks)
 
 
-def _milestones(total: int, count: int) -> set[int]:
-    """Up to `count` numbers of updates, evenly spread and ending at `total`."""
-    return {-(-total * index // count) for index in range(1, count + 1)}
+def _register_as_saved(folder: Path, parts: dict[str, Any]) -> None:
+    """Gives each part the name that the run knows it by."""
+    document = read_config(folder)
+    with files.reading(folder / CONFIG_FILE):
+        network = document["options"]["network"]
+        names = {"learner": document["learner"], "network": network["body"]}
+        names |= {"encoder": network["encoder"], "optimizer": document["options"].get("optimizer")}
+    checks.known_keys("keyword of resume", parts, names)
+    for kind, value in parts.items():
+        registry.adopt(kind, names[kind], value)

@@ -1,5 +1,6 @@
-"""Checkpoints of earlier formats, brought up to date. Configs and policies have not changed."""
+"""Configs and checkpoints of earlier formats, brought up to date."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,20 @@ from jaxswarm.nodes import named_leaves
 Arrays = dict[str, np.ndarray]  # a checkpoint's leaves by name, [seed, ...]
 
 
+def config(document: Mapping[str, Any]) -> dict[str, Any]:
+    """How a run uses the machine was once among the learner's options."""
+    options = dict(document["options"])
+    moved = {
+        name: options.pop(name) for name in ("max_devices", "optimise_code") if name in options
+    }
+    return {**document, "options": options, "run": document.get("run", {}) | moved}
+
+
 def checkpoint(arrays: Arrays, like: Any) -> Arrays:
     """`like` has the shapes of today's states."""
     for name, leaf in named_leaves(like).items():
-        if name.startswith("worlds/") and "/rounding" in name:  # Sums once kept no such rest.
+        # Sums once kept no rounding error, and DQN had not even an empty memory.
+        if (name.startswith("worlds/") and name.endswith("/rounding")) or not leaf.size:
             arrays.setdefault(name, np.zeros(leaf.shape, leaf.dtype))
     return arrays if "worlds/resting" in arrays else _from_format_1(arrays)
 

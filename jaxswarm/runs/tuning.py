@@ -18,11 +18,14 @@ from jaxswarm.evaluation.episodes import periodic_key
 from jaxswarm.evaluation.intervals import summarise
 from jaxswarm.evaluation.report import Report
 from jaxswarm.flags import usual_flags
+from jaxswarm.hardware import memory
+from jaxswarm.learners.learner import Learner, grouped
 from jaxswarm.options import flatten, merged, nest
-from jaxswarm.runs import devices, files, hosts, loop, scores
-from jaxswarm.runs.config import RunConfig, RunOptions, default_recipe
+from jaxswarm.runs import files, hosts, loop, scores
+from jaxswarm.runs.config import AnyLearner, RunConfig, RunOptions, default_recipe
 from jaxswarm.runs.folder import CONFIG_FILE, SWEEP_FILE, RunFolder, begin
 from jaxswarm.runs.locks import locked
+from jaxswarm.runs.records import Callback
 
 MAX_RUNS = 256  # combinations × seeds; each keeps up to two files open
 
@@ -45,13 +48,14 @@ class Plan:
     @classmethod
     def resolve(
         cls,
-        learner: str,
+        learner: AnyLearner,
         env: Env,
         recipe: str | None,
         options: Mapping[str, Any],
         over: Mapping[str, Any],
         rank_by: str | None = None,
     ) -> Self:
+        options = grouped(options)
         axes, fixed = _axes(over), dict(flatten(options))
         if both := axes.keys() & fixed.keys():
             raise InputError(f"{min(both)} is both set and swept")
@@ -70,15 +74,14 @@ class Plan:
         choices = (
             nest(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())
         )
-        variants, configs = [merged(options, chosen) for chosen in choices], {}
-        recipe = recipe or default_recipe(learner, env, variants)  # One for all, to compare them.
-        for variant in variants:
-            config = RunConfig.resolve(learner, env, recipe, variant)
-            clean = dict(flatten(config.learner.to_document()))
-            label = " ".join(f"{name}={clean.get(name)}" for name in axes)
-            if label in configs:
-                raise InputError(f"the sweep has {label} twice")
-            configs[label] = config
+        variants = [merged(options, chosen) for chosen in choices]
+        if not isinstance(learner, Learner):  # One recipe for all, to compare them.
+            recipe = recipe or default_recipe(learner, env, variants)
+        resolved = [RunConfig.resolve(learner, env, recipe, variant) for variant in variants]
+        labels = _labels(list(axes), resolved)
+        if repeated := [label for label in labels if labels.count(label) > 1]:
+            raise InputError(f"the sweep has {repeated[0]} twice")
+        configs = dict(zip(labels, resolved, strict=True))
         metric = checks.choice("metric", rank_by or next(iter(env.metrics)), env.metrics)
         return cls(configs, metric)
 
@@ -99,7 +102,7 @@ class SweepFolder:
         shapes = [jax.tree.structure(config.learner) for config in configs]
         for shape, config in dict(zip(shapes, configs, strict=True)).items():
             num_runs = shapes.count(shape) * config.run.num_seeds
-            devices.check_memory(config.learner, config.env, num_runs)
+            memory.check_memory(config.learner, config.env, num_runs, config.run)
         name = f"{configs[0].env.name}-{configs[0].learner.name}-sweep"
         document: dict[str, Any] = {"runs": list(plan.configs), "rank_by": plan.rank_by}
         document["configs"] = [config.to_saved() for config in configs]
@@ -135,18 +138,33 @@ class SweepFolder:
 def sweep(
     env: Env,
     over: Mapping[str, Any],
-    learner: str = "ppo",
+    learner: AnyLearner = "ppo",
     recipe: str | None = None,
     out: str | os.PathLike[str] | None = None,
     rank_by: str | None = None,
+    *,
+    callbacks: Sequence[Callback] = (),
     **options: Any,
 ) -> Ranking:
-    """Trains every combination of `over`, such as {"learning_rate": [1e-3, 3e-3]}."""
+    """Trains every combination of some options, and ranks them.
+
+    Args:
+        env: The task.
+        over: A list of values for each swept option, such as {"learning_rate": [1e-3, 3e-3]}.
+        learner: As for `train`, as are `recipe`, `out`, `callbacks` and `options`.
+        rank_by: A metric. By default, the task's first.
+
+    Returns:
+        A ranking, with the sweep's `folder`, the `best` run's folder and the table as `report`.
+    """
+    callbacks = loop.checked(callbacks)
     plan = Plan.resolve(learner, env, recipe, options, over, rank_by)
-    return complete(SweepFolder.create(None if out is None else Path(out), plan))
+    return complete(SweepFolder.create(None if out is None else Path(out), plan), callbacks)
 
 
-def complete(folder: SweepFolder) -> Ranking:
+def complete(
+    folder: SweepFolder, callbacks: Sequence[Callback] = (), total_steps: Any = None
+) -> Ranking:
     """Does whatever is left of a sweep. Combinations of one shape share one compiled program."""
     outcomes: dict[str, loop.Outcome] = {}
     with contextlib.ExitStack() as stack:
@@ -154,11 +172,13 @@ def complete(folder: SweepFolder) -> Ranking:
         for label, run in folder.members.items():
             stack.enter_context(locked(run.path))
             run.check_resumable()  # Before any of them trains.
+            if total_steps is not None:
+                run.lengthen(total_steps)
             together = jax.tree.structure(run.config.learner), run.saved_seconds, run.finished
             groups.setdefault(together, []).append(label)
         for labels in groups.values():
             runs = [folder.members[label] for label in labels]
-            outcomes |= zip(labels, loop.train_together(runs, folder.path), strict=True)
+            outcomes |= zip(labels, loop.train_together(runs, folder.path, callbacks), strict=True)
     failures = {label: str(x) for label, x in outcomes.items() if not isinstance(x, list)}
     if len(failures) == len(outcomes):
         raise FloatingPointError(f"in every combination, {failures.popitem()[1]}")
@@ -188,12 +208,21 @@ def _ranked(folder: SweepFolder, trained: Mapping[str, Sequence[Any]]) -> tuple[
     return folder.members[order[0]].path, report
 
 
+def _labels(axes: list[str], configs: Sequence[RunConfig]) -> list[str]:
+    """The swept values, and any fields that tell two networks of one class apart."""
+    values = [dict(flatten(config.learner.to_document())) for config in configs]
+    shared = [name for name in values[0] if all(name in each for each in values)]
+    varied = [name for name in shared if any(each[name] != values[0][name] for each in values)]
+    names = dict.fromkeys([*axes, *varied])
+    return [" ".join(f"{name}={each.get(name)}" for name in names) for each in values]
+
+
 def _axes(over: Any) -> dict[str, list[Any]]:
     """Each swept option's dotted name and values."""
     if not isinstance(over, Mapping) or not over:
         raise InputError("a sweep names options and their values: --sweep.learning-rate 1e-3 3e-3")
     axes = {}
-    for name, values in flatten(over):
+    for name, values in flatten(grouped(over)):
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise InputError(f"sweep.{name} needs a list of values, not {values!r}")
         if name.startswith("env."):

@@ -2,6 +2,6 @@
 
 from jaxswarm.viewing.comparison import compare
 from jaxswarm.viewing.film import Film, show, watch
-from jaxswarm.viewing.replay import record, worst_episode
+from jaxswarm.viewing.recording import record, worst_episode
 
 __all__ = ["Film", "compare", "record", "show", "watch", "worst_episode"]

@@ -11,8 +11,10 @@ from jaxswarm.checks import InputError
 from jaxswarm.colours import CYCLE, colour
 from jaxswarm.envs.contract import Env
 from jaxswarm.evaluation.report import Report
+from jaxswarm.evaluation.seeds import OverSeeds
 from jaxswarm.runs import curves, files
-from jaxswarm.runs.folder import CONFIG_FILE, RunFolder
+from jaxswarm.runs.config import task_of
+from jaxswarm.runs.folder import CONFIG_FILE, read_config, read_results
 from jaxswarm.viewing.picture import Picture
 
 LINE_STYLES = ("-", "--", ":")  # One for each round of the colours.
@@ -21,14 +23,32 @@ LEARNED_RETURNS = ("learner/reward", "learner/realised_return")
 
 
 @dataclasses.dataclass(frozen=True)
+class _Run:
+    """As much of a run as can be read without its network, encoder, optimizer or learner."""
+
+    path: Path
+    env: Env
+    learner: str
+
+    @classmethod
+    def open(cls, path: Path) -> "_Run":
+        with files.reading(path / CONFIG_FILE):
+            document = read_config(path)
+            return cls(path, task_of(document), document["learner"])
+
+
+@dataclasses.dataclass(frozen=True)
 class Comparison:
     figure: Picture
     reports: list[Report]  # one for each set of episodes that the runs were scored on
     notes: list[str]  # what a reader should know before comparing
+    over_seeds: list[OverSeeds]  # for each set, of the runs that have several seeds
 
     def print(self) -> None:
         for report in self.reports:
             report.print()
+        for seeds in self.over_seeds:
+            seeds.print()
         for note in self.notes:
             print(f"note: {note}")
 
@@ -41,8 +61,8 @@ def compare(*folders: str | os.PathLike[str]) -> Comparison:
     checks.integer("the number of runs", len(folders), 1, len(CYCLE) * len(LINE_STYLES))
     paths = list(dict.fromkeys(Path(folder).resolve() for folder in map(_checked, folders)))
     root = os.path.commonpath([path.parent for path in paths])
-    runs = {path.relative_to(root).as_posix(): RunFolder.open(path) for path in paths}
-    (first, env), *others = ((name, run.config.env) for name, run in runs.items())
+    runs = {path.relative_to(root).as_posix(): _Run.open(path) for path in paths}
+    (first, env), *others = ((name, run.env) for name, run in runs.items())
     notes, settings = [], env.settings()
     for name, other in others:
         if other.name != env.name:
@@ -52,12 +72,18 @@ def compare(*folders: str | os.PathLike[str]) -> Comparison:
             )
         if changed := [key for key, value in other.settings().items() if settings[key] != value]:
             notes.append(f"{name} and {first} differ in the task's {', '.join(changed)}")
-    results = {name: run.results() for name, run in runs.items()}
+    results = {name: read_results(run.path, run.env) for name, run in runs.items()}
     notes += [f"{name} has no final results" for name in runs if results[name] is None]
-    reports = _merged({name: report for name, report in results.items() if report})
+    groups: dict[str, dict[str, Report]] = {}  # by the episodes that they were scored on
+    for name, report in results.items():
+        if report:
+            episodes = json.dumps([report.env.settings(), report.num_episodes, report.seed])
+            groups.setdefault(episodes, {})[name] = report
+    reports = [_merged(group) for group in groups.values()]
+    over_seeds = [found for found in map(OverSeeds.of, groups.values()) if found.iqm]
     if len(reports) > 1:
         notes.append("runs that were scored on different episodes are in different tables")
-    return Comparison(_figure(env, runs), reports, notes)
+    return Comparison(_figure(env, runs), reports, notes, over_seeds)
 
 
 def _checked(folder: str | os.PathLike[str]) -> str | os.PathLike[str]:
@@ -67,7 +93,7 @@ def _checked(folder: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return folder
 
 
-def _figure(env: Env, runs: Mapping[str, RunFolder]) -> Picture:
+def _figure(env: Env, runs: Mapping[str, _Run]) -> Picture:
     histories = [curves.read(run.path) for run in runs.values()]
     logged: set[str] = set()
     for run, history in zip(runs.values(), histories, strict=True):
@@ -84,20 +110,17 @@ def _figure(env: Env, runs: Mapping[str, RunFolder]) -> Picture:
             seeds = curves.num_seeds(history)
             for statistic, axes in panels.items():
                 curves.plot(axes, history, statistic, **style)
-        styles[f"{name} ({run.config.learner.name}, {seeds} seed{'s' * (seeds > 1)})"] = style
+        styles[f"{name} ({run.learner}, {seeds} seed{'s' * (seeds > 1)})"] = style
     curves.legend(figure, histories, styles)
     return figure
 
 
-def _merged(reports: Mapping[str, Report]) -> list[Report]:
-    """A row for each run and then the scripts, in one table wherever the episodes are the same."""
-    tables: dict[str, Report] = {}
+def _merged(reports: Mapping[str, Report]) -> Report:
+    """A row for each run, and then the scripts."""
+    rows = {}
     for name, report in reports.items():
-        episodes = json.dumps([report.env.settings(), report.num_episodes, report.seed])
-        rows = tables.setdefault(episodes, dataclasses.replace(report, results={})).results
         learner, summary = next(iter(report.results.items()))  # over all seeds, if there are more
         rows[f"{name}: {learner}"] = summary
-        for script in report.env.baselines:  # Moved to the end.
-            if found := rows.pop(script, None) or report.results.get(script):
-                rows[script] = found
-    return list(tables.values())
+    for report in reports.values():
+        rows |= {name: row for name, row in report.results.items() if name in report.env.baselines}
+    return dataclasses.replace(report, results=rows)

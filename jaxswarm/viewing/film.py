@@ -15,11 +15,11 @@ from PIL import Image
 from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Episode, Policy
 from jaxswarm.evaluation.episodes import final_key
+from jaxswarm.policies.loading import load_policy
 from jaxswarm.runs import files
-from jaxswarm.runs.policies import load_policy
 from jaxswarm.viewing import formats, output
 from jaxswarm.viewing.picture import Picture
-from jaxswarm.viewing.replay import record
+from jaxswarm.viewing.recording import record
 from jaxswarm.viewing.stage import Stage
 
 FORMATS = {".gif": formats.gif, ".html": formats.page}

@@ -15,7 +15,7 @@ from PIL import Image
 from jaxswarm.envs.contract import Env, Episode
 from jaxswarm.flags import usual_flags
 from jaxswarm.viewing.picture import Picture
-from jaxswarm.viewing.replay import describe
+from jaxswarm.viewing.recording import describe
 
 PANEL_SIZE = (5.0, 5.4)  # inches
 DPI = 88

@@ -7,7 +7,7 @@ from jaxswarm.envs.defense import arrays, noise
 
 def test_draws_have_their_distributions_and_are_unrelated():
     keys = jax.vmap(jax.random.key)(np.arange(2000))  # Neighbouring seeds are the hard case.
-    first, second = jax.vmap(lambda key: noise.draw(key, (4,), (3, 50)))(keys)
+    first, second = jax.vmap(lambda key: noise.sample(key, (4,), (3, 50)))(keys)
     uniform, normal = np.array(first), np.array(second, float)
     assert stats.kstest(uniform.ravel(), "uniform").pvalue > 0.01
     assert stats.kstest(normal.ravel(), "norm").pvalue > 0.01

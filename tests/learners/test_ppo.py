@@ -9,11 +9,11 @@ from probes import Probe, TeamProbe, first_outputs, trained
 import jaxswarm
 from jaxswarm import cpu
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON
+from jaxswarm.hardware import chunk
 from jaxswarm.learners import ppo
 from jaxswarm.learners.learner import linear
 from jaxswarm.learners.ppo import PPO
 from jaxswarm.learners.reward_scale import RewardScale
-from jaxswarm.runs import chunk
 
 
 def a_batch(env, **options):

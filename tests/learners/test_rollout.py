@@ -10,10 +10,10 @@ from probes import Probe, first_outputs, trained
 import jaxswarm
 from jaxswarm.envs.contract import BOOTSTRAPS
 from jaxswarm.envs.registry import TASKS
+from jaxswarm.hardware import chunk
 from jaxswarm.learners import rollout
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.runs import chunk
 
 BUILT_IN = [name for name, task in TASKS.items() if task.__module__.startswith("jaxswarm.")]
 

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 
 import jaxswarm
+from jaxswarm.hardware import chunk
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.runs import chunk
 from jaxswarm.runs.records import rows
 
 OPTIMUM = 140.883  # of two drones

@@ -8,8 +8,8 @@ import jaxswarm
 from benchmarks import lazy_agent
 from jaxswarm.envs.recharge.scoring import REWARDS
 from jaxswarm.evaluation.intervals import Estimate
+from jaxswarm.hardware import chunk
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.runs import chunk
 
 
 @pytest.mark.parametrize("learner", ["ppo", "dqn"])

@@ -15,7 +15,7 @@ def make(**settings):
 
 
 def starts(env):
-    return jax.jit(jax.vmap(scenario.draw, (None, 0)))(env, jax.random.split(KEY, 2000))
+    return jax.jit(jax.vmap(scenario.sample, (None, 0)))(env, jax.random.split(KEY, 2000))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import time
 import jax
 import numpy as np
 import pytest
+from jaxswarm.learners.footprint import Sizes
 from locations import ROOT
 from probes import Probe
 from running import launch, python, refusal, weights
@@ -18,8 +19,8 @@ from running import launch, python, refusal, weights
 import jaxswarm
 from jaxswarm import cpu
 from jaxswarm.commands import training
-from jaxswarm.learners.footprint import Sizes
-from jaxswarm.runs import chunk, devices, hosts, logs, loop
+from jaxswarm.hardware import chunk, devices
+from jaxswarm.runs import hosts, logs, loop
 from jaxswarm.runs.config import RunConfig, learner_class
 from jaxswarm.runs.loop import resume
 from jaxswarm.runs.tuning import Plan
@@ -28,7 +29,7 @@ from jaxswarm.runs.tuning import Plan
 SPY = """
 import json, zlib, jax, numpy as np
 from jaxswarm.commands import training
-from jaxswarm.runs import chunk
+from jaxswarm.hardware import chunk
 
 def spy(*arguments, advance=chunk.advance):
     global held

@@ -8,7 +8,7 @@ from jax.tree_util import Partial
 from running import python
 
 import jaxswarm
-from jaxswarm.runs import playing
+from jaxswarm.hardware import playing
 
 
 def note(weight, key, carry):
@@ -83,7 +83,7 @@ def test_a_split_cpu_plays_and_trains_on_two_devices_unless_limited():
 import json, jax, numpy as np
 from jaxswarm import cpu
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.runs.devices import mesh
+from jaxswarm.hardware.devices import mesh
 cpu.split()
 def draws(rows):
     step = lambda key, x: jax.random.bits(key, x.shape)

@@ -17,9 +17,10 @@ from running import SMALL, contents, launch, refusal, weights
 
 import jaxswarm
 from jaxswarm.commands import evaluation, training
+from jaxswarm.hardware import chunk
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.progress import next_count
-from jaxswarm.runs import chunk, files, logs
+from jaxswarm.runs import files, logs
 from jaxswarm.runs.config import RunConfig
 from jaxswarm.runs.folder import RunFolder
 from jaxswarm.runs.locks import locked

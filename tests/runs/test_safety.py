@@ -19,7 +19,8 @@ import jaxswarm
 from jaxswarm import progress
 from jaxswarm.commands import console, evaluation, sweep, training
 from jaxswarm.evaluation import cells
-from jaxswarm.runs import devices, files, locks, logs, loop
+from jaxswarm.hardware import devices
+from jaxswarm.runs import files, locks, logs, loop
 from jaxswarm.runs.folder import RunFolder
 
 

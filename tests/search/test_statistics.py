@@ -8,7 +8,7 @@ from scipy import ndimage
 import jaxswarm
 from jaxswarm.envs.search import bitplanes, scenario
 
-draw_maps = jax.jit(jax.vmap(scenario.draw, (None, 0)))
+draw_maps = jax.jit(jax.vmap(scenario.sample, (None, 0)))
 
 
 def assert_agrees(values, mean, error):

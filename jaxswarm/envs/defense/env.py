@@ -9,21 +9,17 @@ import numpy as np
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import (
     DrawStep,
     Env,
     Episode,
     Features,
     Metric,
+    Outcome,
     Policy,
-    TimeStep,
-    compiled,
-    shared_stream,
     static,
 )
 from jaxswarm.envs.defense import baselines, noise, observations, rules
-from jaxswarm.envs.defense.recipes import RECIPES
 from jaxswarm.envs.defense.rules import State
 from jaxswarm.envs.defense.scenario import NUM_DRAWS, STEP_TIME, draw_swarm
 from jaxswarm.flags import usual_flags
@@ -101,7 +97,26 @@ class Defense(Env):
         via_box: Any = ((-20, 80), (-100, 100), (10, 45)),
         stray_box: Any = ((-100, 0), (-100, 100), (0, 50)),
     ) -> Self:
-        """`num_drones` may be a (low, high) pair; `num_slots` pads beyond its high end."""
+        """The defaults are the benchmark's.
+
+        Args:
+            observation: noisy, or published: the source's, which gives more away
+            num_drones: in the swarm; a pair is drawn from for each episode
+            num_slots: pads the swarm to this size; none: the most drones
+            zones: x, y, radius and value of each
+            effectors: x, y and z of each
+            speeds: the drones' classes of speed
+            speed_probs: the chance of each
+            payload_costs: by class of payload; multiplies a zone's value
+            payload_probs: the chance of each
+            payload_reports: by true payload, the chance of each report
+            body_noise: by class of body, the spread of a detection
+            body_probs: the chance of each
+            body_reports: by true body, the chance of each report
+            start_box: where drones start: low and high for x, y and z
+            via_box: where their waypoints lie
+            stray_box: where those bound for no zone fly to
+        """
         low, high = checks.span("num_drones", num_drones, checks.integer, 1, MAX_DRONES)
         num_slots = high if checks.is_none(num_slots) else num_slots
         zones = _table("zones", zones, (None, 4), -MAX_LENGTH, MAX_LENGTH)
@@ -163,53 +178,47 @@ class Defense(Env):
     def discount(self) -> float:
         return 0.998
 
-    @compiled
-    def reset(self, key: Array) -> tuple[State, TimeStep]:
-        traits, errors = noise.draw(key, (NUM_DRAWS, self.num_slots), (3, self.num_slots))
+    def initial_state(self, key: Array) -> State:
+        traits, errors = noise.sample(key, (NUM_DRAWS, self.num_slots), (3, self.num_slots))
         swarm = draw_swarm(self, traits)
-        state = rules.initial_state(swarm, self.num_agents, swarm.noise * errors)
-        return state, self.report(state, state, acted=jnp.bool_(False))
+        return rules.initial_state(swarm, self.num_agents, swarm.noise * errors)
 
-    @compiled
-    def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
-        draw, errors = noise.draw(key, (self.num_agents,), (3, self.num_slots))
-        action = self.checked_action(action)
+    def transition(self, key: Array, state: State, action: Array) -> tuple[State, Outcome]:
+        draw, errors = noise.sample(key, (self.num_agents,), (3, self.num_slots))
         if not self.noisy:  # The published task has no hold, by any number.
             action = jnp.clip(action, 0, state.swarm.size - 1)
         new = rules.transition(state, self.effectors.T, action, draw, state.swarm.noise * errors)
-        new = select(state.terminated, state, new)
-        return new, self.report(state, new, acted=~state.terminated)
+        return new, self.outcome(state, new)
 
-    def report(self, old: State, new: State, acted: Array) -> TimeStep:
-        """What the step from `old` to `new` was to the controller."""
-
-        def team(value: Array) -> Array:
-            return jnp.broadcast_to(value, (self.num_agents, *value.shape))
+    def outcome(self, old: State, new: State) -> Outcome:
+        """What the step from `old` to `new` paid the controller."""
 
         def newly(status: int) -> Array:
             became = (new.status == status) & (old.status != status)
-            return team(jnp.where(became, new.swarm.cost, 0).sum())
+            return jnp.where(became, new.swarm.cost, 0).sum()
 
-        allowed = jnp.append(new.status == rules.ACTIVE, True)[: self.num_actions]
-        effector_steps = jnp.maximum(new.time, 1) * self.num_agents
-        truncated = jnp.bool_(False)
-        return TimeStep(
-            obs=observations.observe(self, new),
-            action_mask=team(allowed),
-            reward=-newly(rules.ARRIVED),
-            terms={"stopped": newly(rules.STOPPED)},
-            potential=team(-rules.cost_share(new, rules.ACTIVE)),
-            acted=team(acted),
-            stream=shared_stream(new.terminated, truncated, self.num_agents),
-            terminated=new.terminated,
-            truncated=truncated,
-            metrics={
-                "damage": 100 * rules.cost_share(new, rules.ARRIVED),
-                "tracking": new.num_locked / effector_steps,
-                "utilization": new.num_busy / effector_steps,
-                "length": new.time.astype(jnp.float32),
-            },
-        )
+        return Outcome(-newly(rules.ARRIVED), {"stopped": newly(rules.STOPPED)})
+
+    def ending(self, state: State) -> tuple[Array, bool]:
+        return state.terminated, False
+
+    def observe(self, state: State) -> observations.Obs:
+        return observations.observe(self, state)
+
+    def allowed_actions(self, state: State) -> Array:
+        return jnp.append(state.status == rules.ACTIVE, True)[: self.num_actions]
+
+    def potential(self, state: State) -> Array:
+        return -rules.cost_share(state, rules.ACTIVE)
+
+    def measure(self, state: State) -> dict[str, Array]:
+        effector_steps = jnp.maximum(state.time, 1) * self.num_agents
+        return {
+            "damage": 100 * rules.cost_share(state, rules.ARRIVED),
+            "tracking": state.num_locked / effector_steps,
+            "utilization": state.num_busy / effector_steps,
+            "length": state.time,
+        }
 
     @usual_flags
     def global_state(self, state: State) -> Array:
@@ -219,9 +228,6 @@ class Defense(Env):
         due = swarm.paths.arrival_time - state.time <= jnp.array(HORIZONS)[:, None]
         body = swarm.noise == self.body_noise[:, None]
         return 4 * ((body * cost) @ due.T.astype(jnp.float32)).ravel()
-
-    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
-        return RECIPES[learner]
 
     def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
         from jaxswarm.envs.defense import drawing

@@ -9,7 +9,7 @@ from jax import Array
 from jaxswarm.envs.defense.arrays import cos_and_sin
 
 
-def draw(key: Array, uniform: tuple[int, ...], normal: tuple[int, ...]) -> tuple[Array, Array]:
+def sample(key: Array, uniform: tuple[int, ...], normal: tuple[int, ...]) -> tuple[Array, Array]:
     """Uniform numbers in [0, 1) and standard normal ones, float32 arrays of these shapes."""
     num_uniform, num_normal = math.prod(uniform), math.prod(normal)
     words = jax.random.bits(key, (num_uniform + -(-num_normal // 2),), jnp.uint32)

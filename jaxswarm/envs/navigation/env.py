@@ -4,27 +4,23 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm import checks
 from jaxswarm.checks import InputError
-from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import (
     LUCK,
     DrawStep,
     Env,
     Episode,
     Metric,
-    TimeStep,
-    compiled,
-    shared_stream,
+    Outcome,
 )
-from jaxswarm.envs.navigation import heuristic, observations, recipes, rules
+from jaxswarm.envs.navigation import heuristic, observations, rules
 from jaxswarm.envs.navigation.baselines import Heuristic
 from jaxswarm.envs.navigation.observations import Obs
-from jaxswarm.envs.navigation.rules import Outcome, State
+from jaxswarm.envs.navigation.rules import State
 from jaxswarm.envs.navigation.scenario import (
     BENCHMARK_STARTS,
     Scenario,
@@ -66,7 +62,12 @@ class Navigation(Env):
         num_drones: int | None = None,
         scenario: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     ) -> Self:
-        """The benchmark with 1 to 4 drones (4 by default), or a YAML file or its mapping."""
+        """Give one of the two, or neither.
+
+        Args:
+            num_drones: the benchmark's scenario with 1 to 4 drones; 4 by default
+            scenario: your own, as a YAML file or its mapping
+        """
         if scenario is None or (isinstance(scenario, str) and checks.is_none(scenario)):
             most = len(BENCHMARK_STARTS)
             num_drones = most if checks.is_none(num_drones) else num_drones
@@ -96,28 +97,46 @@ class Navigation(Env):
     def discount(self) -> Array:
         return self.scenario.discount_factor
 
-    @compiled
-    def reset(self, key: Array) -> tuple[State, TimeStep]:
-        state = rules.initial_state(self.scenario)
-        none = jnp.int32(0)
-        outcome = Outcome(state.reached, none, none, none, jnp.float32(0))
-        return state, self._report(
-            state, outcome, jnp.float32(0), acted=jnp.zeros(self.num_agents, bool)
-        )
+    def initial_state(self, key: Array) -> State:
+        return rules.initial_state(self.scenario)
 
-    @compiled
-    def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
-        action = self.checked_action(action)
+    def transition(self, key: Array, state: State, action: Array) -> tuple[State, Outcome]:
         move = rules.slip(key, self.scenario, state.cell, action)
-        over = state.terminated | rules.truncated(self.scenario, state)
-        moved, outcome = rules.transition(self.scenario, state, move)
-        moved, outcome = select(
-            over, (state, jax.tree.map(jnp.zeros_like, outcome)), (moved, outcome)
-        )
+        moved, result = rules.transition(self.scenario, state, move)
         # What a crash would forfeit, roughly. Any figure fixed before the draw keeps the mean zero.
-        stake = self._potential(state) - self.scenario.collision_penalty
-        luck = jnp.where(over, 0, stake * rules.crashes_spared(self.scenario, state, action, move))
-        return moved, self._report(moved, outcome, luck, acted=~state.reached & ~over)
+        stake = self.potential(state) - self.scenario.collision_penalty
+        terms = {
+            "arrivals": result.arrivals,
+            "collisions": result.collisions,
+            LUCK: stake * rules.crashes_spared(self.scenario, state, action, move),
+        }
+        return moved, Outcome(result.reward, terms, acted=~state.reached)
+
+    def ending(self, state: State) -> tuple[Array, Array]:
+        return state.terminated, rules.truncated(self.scenario, state)
+
+    def observe(self, state: State) -> Obs:
+        return Obs(state.cell, state.reached)
+
+    def allowed_actions(self, state: State) -> Array:
+        """One action is left to a drone that has arrived, so that no search branches on it."""
+        return ~state.reached[:, None] | (jnp.arange(self.num_actions) == 0)
+
+    def measure(self, state: State) -> dict[str, Array]:
+        return {
+            "discounted_return": state.discounted_return,
+            "success": state.terminated & state.reached.all(),
+            "collision": state.collided,
+            "length": state.time,
+        }
+
+    def potential(self, state: State) -> Array:
+        """float32[]: the goal rewards still to come, less the cost of flying straight there."""
+        flying = ~state.reached & ~state.terminated
+        steps = (flying * rules.steps_to_goal(self.scenario, state.cell)).sum()
+        goal_reward = self.scenario.goal_reward
+        per_step = self.scenario.step_cost - (1 - self.discount) * goal_reward
+        return flying.sum() * goal_reward + steps * per_step
 
     @usual_flags
     def global_state(self, state: State) -> Array:
@@ -127,47 +146,7 @@ class Navigation(Env):
     def heuristic(self, state: State) -> tuple[Array, Array]:
         return heuristic.advise(self.scenario, state)
 
-    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
-        return recipes.recipes(self, learner)
-
     def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
         from jaxswarm.envs.navigation import drawing
 
         return drawing.draw(self, figure, episode)
-
-    def _report(self, state: State, outcome: Outcome, luck: Array, acted: Array) -> TimeStep:
-        def shared(value: Array) -> Array:
-            return jnp.full(self.num_agents, value, jnp.float32)
-
-        truncated = rules.truncated(self.scenario, state)
-        metrics = {
-            "discounted_return": state.discounted_return,
-            "success": state.terminated & state.reached.all(),
-            "collision": state.collided,
-            "length": state.time,
-        }
-        return TimeStep(
-            obs=Obs(state.cell, state.reached),
-            # One action is left to a drone that has arrived, so that no search branches on it.
-            action_mask=~state.reached[:, None] | (jnp.arange(self.num_actions) == 0),
-            reward=shared(outcome.reward),
-            terms={
-                "arrivals": shared(outcome.arrivals),
-                "collisions": shared(outcome.collisions),
-                LUCK: shared(luck),
-            },
-            potential=shared(self._potential(state)),
-            acted=acted,
-            stream=shared_stream(state.terminated, truncated, self.num_agents),
-            terminated=state.terminated,
-            truncated=truncated,
-            metrics={name: value.astype(jnp.float32) for name, value in metrics.items()},
-        )
-
-    def _potential(self, state: State) -> Array:
-        """float32[]: the goal rewards still to come, less the cost of flying straight there."""
-        flying = ~state.reached & ~state.terminated
-        steps = (flying * rules.steps_to_goal(self.scenario, state.cell)).sum()
-        goal_reward = self.scenario.goal_reward
-        per_step = self.scenario.step_cost - (1 - self.discount) * goal_reward
-        return flying.sum() * goal_reward + steps * per_step

@@ -3,28 +3,23 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm import checks
-from jaxswarm.envs.autoreset import select
 from jaxswarm.envs.contract import (
     DrawStep,
     Env,
     Episode,
     Features,
+    Outcome,
     Policy,
-    TimeStep,
-    compiled,
-    shared_stream,
     static,
 )
 from jaxswarm.envs.recharge import (
     baselines,
     heuristic,
     observations,
-    recipes,
     rules,
     scenario,
     scoring,
@@ -133,6 +128,41 @@ class Recharge(Env):
         efficiency: float = 0.9,
         need_level: float = 0.8,
     ) -> Self:
+        """Energy is in client batteries.
+
+        Args:
+            num_chargers: the agents
+            num_clients: the drones to keep alive
+            num_dims: 2, or 3 for a cube with 27 actions
+            num_nearest: entries kept of each observed list; none: all
+            moving_clients: clients fly straight, and reflect at walls
+            reward: the preset weights of the reward's terms: sound or lazy
+            weights: changes to single weights, such as {move: 0}
+            curriculum: in training, difficulty rises from 0 to 1
+            difficulty: 0 puts the clients near the base, and 1 on their ring
+            sensing_radius: entries beyond it are not observed; none: no limit
+            max_steps: of an episode
+            arena: its half-width
+            spawn_radius: chargers start this near the base
+            ring: the least and the greatest distance of a client from the base
+            start_battery: the range of the clients' first charge
+            drain: mean per client and step; none: set by the fleet's size
+            drain_spread: each client's drain is within this share of the mean
+            client_speed: per step, if clients move
+            retention: the share of its velocity that a charger keeps in a step
+            acceleration: of a thrust
+            capacity: of a charger, in client batteries
+            hover_cost: energy per step
+            thrust_cost: energy per step with thrust, on top of that
+            base_radius: within which a charger refills
+            refill_rate: energy per step
+            transfer_radius: within which a charger serves a client
+            transfer_rate: the most energy given per step
+            transfer_floor: the energy that a charger keeps for itself
+            efficiency: the share of what is given that arrives
+            need_level: energy that arrives below this charge counts as needed
+        """
+
         def real(name: str, value: Any, low: float, high: float) -> Array:
             return jnp.float32(checks.number(name, value, low, high))
 
@@ -215,24 +245,30 @@ class Recharge(Env):
         """Steps: a charger that coasts from now on travels this many times its velocity."""
         return self.retention / (1 - self.retention)
 
-    @compiled
-    def reset(self, key: Array) -> tuple[State, TimeStep]:
-        state = scenario.draw(self, key)
-        unpaid = dict.fromkeys(scoring.TERMS + scoring.RECIPE_TERMS, jnp.zeros(self.num_chargers))
-        return state, self._report(state, unpaid, acted=jnp.zeros(self.num_chargers, bool))
+    def initial_state(self, key: Array) -> State:
+        return scenario.sample(self, key)
 
-    @compiled
-    def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
+    def transition(self, key: Array, state: State, action: Array) -> tuple[State, Outcome]:
         """`key` is unused, as steps are deterministic."""
-        action = self.checked_action(action)
         chargers, clients, flows = rules.transition(self, state.chargers, state.clients, action)
         new = state.replace(time=state.time + 1, chargers=chargers, clients=clients)
-        running = ~jnp.logical_or(*self._ending(state))
         terms = scoring.terms(self, state, new, action, flows)
-        terms = jax.tree.map(lambda term: jnp.where(running, term, 0), terms)
-        new = new.replace(tally=scoring.count(self, state, new, action, flows, self._weigh(terms)))
-        new = select(running, new, state)
-        return new, self._report(new, terms, acted=running & state.chargers.alive)
+        reward = sum((self.weights[name] * terms[name] for name in scoring.TERMS), jnp.float32(0))
+        new = new.replace(tally=scoring.count(self, state, new, action, flows, reward))
+        return new, Outcome(reward, terms, acted=state.chargers.alive)
+
+    def ending(self, state: State) -> tuple[Array, Array]:
+        """Losing every charger ends nothing, or it would dodge losses."""
+        return ~state.clients.alive.any(), state.time >= self.max_steps
+
+    def observe(self, state: State) -> observations.Obs:
+        return observations.observe(self, state)
+
+    def measure(self, state: State) -> dict[str, Array]:
+        return scoring.metrics(self, state)
+
+    def potential(self, state: State) -> Array:
+        return self.weights["potential"] * scoring.potential(self, state)
 
     @usual_flags
     def global_state(self, state: State) -> Array:
@@ -248,36 +284,10 @@ class Recharge(Env):
         rising = jnp.minimum(2 * progress, 1)
         return self.replace(difficulty=jnp.where(self.curriculum, rising, self.difficulty))
 
-    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
-        return recipes.recipes(self, learner)
-
     def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
         from jaxswarm.envs.recharge import drawing
 
         return drawing.draw(self, figure, episode)
-
-    def _weigh(self, terms: dict[str, Array]) -> Array:
-        return sum((self.weights[name] * terms[name] for name in scoring.TERMS), jnp.float32(0))
-
-    def _ending(self, state: State) -> tuple[Array, Array]:
-        """Terminated and truncated. Losing every charger ends nothing, or it would dodge losses."""
-        terminated = ~state.clients.alive.any()
-        return terminated, ~terminated & (state.time >= self.max_steps)
-
-    def _report(self, state: State, terms: dict[str, Array], acted: Array) -> TimeStep:
-        terminated, truncated = self._ending(state)
-        return TimeStep(
-            obs=observations.observe(self, state),
-            action_mask=jnp.ones((self.num_chargers, self.num_actions), bool),
-            reward=self._weigh(terms),
-            terms=terms,
-            potential=self.weights["potential"] * scoring.potential(self, state),
-            acted=acted,
-            stream=shared_stream(terminated, truncated, self.num_chargers),
-            terminated=terminated,
-            truncated=truncated,
-            metrics=scoring.metrics(self, state),
-        )
 
 
 def _weights(reward: str, changes: Any) -> dict[str, Array]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 EASY_RING = (0.3, 0.35)  # The clients' ring at difficulty 0, in half-widths of the arena.
 
 
-def draw(env: Recharge, key: Array) -> State:
+def sample(env: Recharge, key: Array) -> State:
     """Full chargers at rest near the base, and clients on a ring around it."""
     # One call for each kind of entity, as every call costs time to compile and to run.
     charger_key, client_key = jax.random.split(key)

@@ -19,7 +19,6 @@ TERMS = (
     *("survival", "transfer", "needed", "client_loss", "charger_loss", "proximity", "move"),
     *("shortfall", "refill", "stranded"),  # In neither preset: these are for recipes.
 )
-RECIPE_TERMS = ("loitering",)  # These have no weight in the task's own reward.
 WEIGHTS = (*TERMS, "potential")
 # A weight that is not named is 0.
 REWARDS: dict[str, dict[str, float]] = {

@@ -1,6 +1,6 @@
 """The `search` task under the contract."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
@@ -23,7 +23,6 @@ from jaxswarm.envs.contract import (
 from jaxswarm.envs.sampling import RandomPolicy
 from jaxswarm.envs.search import autonav, bitplanes, moves, observations, rules, scenario
 from jaxswarm.envs.search.baselines import Frontier, Nearest
-from jaxswarm.envs.search.recipes import RECIPES
 from jaxswarm.envs.search.rules import Snapshots, State
 from jaxswarm.flags import usual_flags
 
@@ -93,6 +92,19 @@ class Search(Env):
         grid_size: int = 32,
         auto_nav: bool = False,
     ) -> Self:
+        """Each of the first six may be a (low, high) pair, which is drawn from for each episode.
+
+        Args:
+            num_drones: the team's size
+            vision_radius: in cells, diagonals too
+            comm_range: of the radio, in moves
+            density: the chance that a cell is an obstacle
+            fault_prob: a drone's chance of breaking in each of its turns
+            max_rounds: of an episode
+            grid_size: cells a side
+            auto_nav: fly a drone to the target once it knows where that is
+        """
+
         def pair(
             name: str, value: Span, check: Callable[..., Any], low: float, high: float
         ) -> Array:
@@ -135,9 +147,12 @@ class Search(Env):
     def discount(self) -> float:
         return 0.97
 
+    # A round may end in any drone's turn, and each drone observes from its own. So the rules
+    # skip the turns after the end, and this task writes `reset` and `step` itself.
+
     @compiled
     def reset(self, key: Array) -> tuple[State, TimeStep]:
-        return self.start(scenario.draw(self, key))
+        return self.start(scenario.sample(self, key))
 
     @compiled
     def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]:
@@ -167,9 +182,6 @@ class Search(Env):
         distance = jnp.abs(state.position - drawn.target).sum(-1)
         coverage = bitplanes.count(state.discovered) / drawn.num_free
         return jnp.hstack([cells.ravel() / size, distance / size, state.alive, coverage])
-
-    def recipes(self, learner: str) -> Mapping[str, Mapping[str, Any]]:
-        return RECIPES[learner]
 
     def draw(self, figure: "SubFigure", episode: Episode) -> DrawStep:
         from jaxswarm.envs.search import drawing

@@ -44,7 +44,7 @@ class Scenario(struct.PyTreeNode):
         )
 
 
-def draw(env: "Search", key: Array) -> Scenario:
+def sample(env: "Search", key: Array) -> Scenario:
     size = env.grid_size
     map_key, rest_key = jax.random.split(key)
     uniforms = iter(jax.random.uniform(rest_key, (10,)))

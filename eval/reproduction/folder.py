@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from eval.reproduction import page
+from eval.reproduction.pictures import PICTURES
+from eval.reproduction.points import POINTS
 from jaxswarm.checks import InputError
 from jaxswarm.evaluation import plots
 from jaxswarm.evaluation.cells import Cell
 from jaxswarm.evaluation.table import Table
-from jaxswarm.reproduction import page
-from jaxswarm.reproduction.pictures import PICTURES
-from jaxswarm.reproduction.points import POINTS
 from jaxswarm.runs import files
 
 TABLE_FILE, PAGE_FILE, IMAGES = "results.json", "results.md", "images"

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from eval.reproduction import findings, markdown, published, tables
+from eval.reproduction.findings import COUNTERPARTS, SCORES
+from eval.reproduction.markdown import UNITS, code
+from eval.reproduction.measuring import EPISODES, OURS
+from eval.reproduction.points import POINTS, REFERENCE, SEARCH_HEADLINES, label
 from jaxswarm.evaluation.table import Row, Table, distinct
-from jaxswarm.reproduction import findings, markdown, published, tables
-from jaxswarm.reproduction.findings import COUNTERPARTS, SCORES
-from jaxswarm.reproduction.markdown import UNITS, code
-from jaxswarm.reproduction.measuring import EPISODES, OURS
-from jaxswarm.reproduction.points import POINTS, REFERENCE, SEARCH_HEADLINES, label
 
-MARK = "<!-- Written by `python -m eval.reproduce`, from jaxswarm/reproduction/text/. -->"
+MARK = "<!-- Written by `python -m eval.reproduce`, from eval/reproduction/text/. -->"
 
 
 def with_published(measured: Table) -> Table:

@@ -15,8 +15,8 @@ def main(argv: list[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     process.keep_compiled_programs()
     # Only now, since these load matplotlib.
-    from jaxswarm.reproduction import folder, measuring, planners
-    from jaxswarm.reproduction.points import POINTS
+    from eval.reproduction import folder, measuring, planners
+    from eval.reproduction.points import POINTS
 
     checks.known_keys("task", args.env or (), POINTS)
     tasks = [task for task in POINTS if task in (args.env or POINTS)]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from eval.reproduction import findings, markdown, published
+from eval.reproduction.markdown import UNITS, code, figure
+from eval.reproduction.measuring import MAPS, OURS, SCRIPTS
+from eval.reproduction.planners import EPISODES as PLANNER_EPISODES
+from eval.reproduction.points import GRIDS, POINTS, POOLED, REFERENCE, SWEEPS, SYMBOLS, label
 from jaxswarm.evaluation.table import Point, Row, Table, distinct
-from jaxswarm.reproduction import findings, markdown, published
-from jaxswarm.reproduction.markdown import UNITS, code, figure
-from jaxswarm.reproduction.measuring import MAPS, OURS, SCRIPTS
-from jaxswarm.reproduction.planners import EPISODES as PLANNER_EPISODES
-from jaxswarm.reproduction.points import GRIDS, POINTS, POOLED, REFERENCE, SWEEPS, SYMBOLS, label
 
 NAVIGATION_METHODS = (
     *(OURS, published.OFFLINE, "online_ppo", published.ONLINE, "dqn", published.DQN),

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from eval.reproduction import published
+from eval.reproduction.measuring import OURS, SCRIPTS
 from jaxswarm.evaluation.intervals import Estimate
 from jaxswarm.evaluation.table import Point, Row, Table
-from jaxswarm.reproduction import published
-from jaxswarm.reproduction.measuring import OURS, SCRIPTS
 
 # The metrics that rank policies, the headline first: 1 if more is better, -1 if less.
 SCORES = {

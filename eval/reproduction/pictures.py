@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from eval.reproduction import published
+from eval.reproduction.markdown import UNITS
+from eval.reproduction.measuring import OURS, SCRIPTS
+from eval.reproduction.points import GRIDS, POINTS, SWEEPS, SYMBOLS, label
 from jaxswarm.colours import BLACK
 from jaxswarm.evaluation import plots
 from jaxswarm.evaluation.table import Point, Row, Table
-from jaxswarm.reproduction import published
-from jaxswarm.reproduction.markdown import UNITS
-from jaxswarm.reproduction.measuring import OURS, SCRIPTS
-from jaxswarm.reproduction.points import GRIDS, POINTS, SWEEPS, SYMBOLS, label
 
 SOURCE = {"color": BLACK, "marker": "x", "linestyle": "--"}
 SCATTERED = 400  # episodes of each policy: more would only hide the others

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from eval.reproduction.planners import Planners
+from eval.reproduction.points import POINTS, POOLED, REFERENCE, SEARCH_HEADLINES, SWEEPS, label
 from jaxswarm import cpu
 from jaxswarm.envs.contract import Env, Policy
 from jaxswarm.envs.registry import make
@@ -20,10 +22,9 @@ from jaxswarm.evaluation.episodes import final_key, start_episode
 from jaxswarm.evaluation.intervals import bootstrap
 from jaxswarm.evaluation.table import Point, Row, Table
 from jaxswarm.networks.policy import acting_shapes
-from jaxswarm.reproduction.planners import Planners
-from jaxswarm.reproduction.points import POINTS, POOLED, REFERENCE, SEARCH_HEADLINES, SWEEPS, label
+from jaxswarm.policies.loading import load_policy
 from jaxswarm.runs.folder import versions
-from jaxswarm.runs.policies import PRETRAINED, load_policy, load_trained
+from jaxswarm.runs.policies import PRETRAINED, load_trained
 
 OURS = PRETRAINED
 MAPS = "maps"  # In a row's place for a policy: the instances themselves.

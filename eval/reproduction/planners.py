@@ -12,10 +12,10 @@ from jaxswarm.envs.registry import make
 from jaxswarm.evaluation.cells import Cell, play
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.planning import exact
+from jaxswarm.policies.loading import load_policy
 from jaxswarm.runs import files
 from jaxswarm.runs.folder import versions
 from jaxswarm.runs.loop import train
-from jaxswarm.runs.policies import load_policy
 
 STORED_FILE = Path(__file__).with_name("planners.npz")
 COMMAND = "python -m eval.reproduce --env navigation --full"

@@ -1,4 +1,4 @@
-"""Tuned and published learner options."""
+"""The recipes of `search`, tuned and published."""
 
 from typing import Any
 
@@ -153,3 +153,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
         },
     },
 }
+
+
+def recipes(env: Any) -> dict[str, dict[str, Any]]:
+    return RECIPES

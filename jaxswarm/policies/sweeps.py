@@ -14,7 +14,7 @@ from jaxswarm.envs.contract import Env
 from jaxswarm.envs.registry import make
 from jaxswarm.evaluation.cells import Cell
 from jaxswarm.evaluation.table import Point, describe, distinct
-from jaxswarm.runs.policies import each_seed, is_folder, is_planner, load_policy
+from jaxswarm.policies.loading import each_seed, is_folder, is_planner, load_policy
 
 STEPS = "training_steps"  # The axis of checkpoints.
 MAX_VALUES = 100  # on one axis

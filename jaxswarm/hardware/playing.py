@@ -13,8 +13,9 @@ from jax.sharding import PartitionSpec as Spec
 from jax.tree_util import Partial
 
 from jaxswarm import checks, cpu
+from jaxswarm.hardware import devices
 from jaxswarm.learners import shards
-from jaxswarm.learners.footprint import num_bytes
+from jaxswarm.nodes import num_bytes
 
 Tree = TypeVar("Tree")
 
@@ -55,7 +56,7 @@ def program(carry: Any) -> tuple[Any, NamedSharding]:
             f"every array of carry must have one row for each world, not {sorted(lengths)}"
         )
     ((num_envs,),) = lengths
-    return _program(shards.mesh(jax.local_devices(), num_envs))
+    return _program(devices.dividing(jax.local_devices(), num_envs))
 
 
 @functools.cache

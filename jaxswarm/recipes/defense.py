@@ -1,4 +1,4 @@
-"""The learners' named options for this task."""
+"""The recipes of `defense`."""
 
 from typing import Any
 
@@ -26,10 +26,13 @@ _PPO: dict[str, Any] = {
     "network": _SETS | {"central_critic": True},
 }
 _PPO_WIDE = _PPO | {
-    "total_steps": 2_600_000,
+    "total_steps": 7_500_000,
     "num_envs": 2048,
-    "rollout_steps": 8,
-    "learning_rate": 0.015,
+    "rollout_steps": 16,
+    "num_minibatches": 16,
+    "learning_rate": 0.014,
+    "gae_lambda": 0.85,
+    "network": _PPO["network"] | {"entity_widths": (32,)},
 }
 
 _DQN: dict[str, Any] = {
@@ -101,3 +104,7 @@ RECIPES: dict[str, dict[str, dict[str, Any]]] = {
         "accelerator": _DQN_WIDE,
     },
 }
+
+
+def recipes(env: Any) -> dict[str, dict[str, Any]]:
+    return RECIPES

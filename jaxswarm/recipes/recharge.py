@@ -1,13 +1,8 @@
-"""Tuned learner options."""
+"""The recipes of `recharge`."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
-from jaxswarm.envs.recharge.scoring import REWARDS
-
-if TYPE_CHECKING:
-    from jaxswarm.envs.recharge.env import Recharge
+from jaxswarm.envs.registry import make
 
 NETWORK = {
     "body": "sets",
@@ -31,6 +26,10 @@ TUNED_REWARD = {
     "charger_loss": 1,
 }
 
+# Random flight almost never delivers, so PPO's first updates have little to go by, and may steer
+# the chargers home for good. Shaping draws them to the clients, and waiting at the base costs.
+OUTWARD = {"potential": 0.25, "loitering": 0.02}
+
 WIDE: dict[str, dict[str, Any]] = {
     "ppo": {"total_steps": 12_000_000, "num_envs": 2048, "learning_rate": 0.012},
     "dqn": {
@@ -42,26 +41,25 @@ WIDE: dict[str, dict[str, Any]] = {
         "learning_starts": 16_000,
         "learning_rate": 3e-3,
         "target_rate": 0.05,
-        "n_step": 10,
     },
 }
 
 
-def recipes(env: Recharge, learner: str) -> dict[str, dict[str, Any]]:
+def recipes(env: Any) -> dict[str, dict[str, Any]]:
+    usual = env.settings()["weights"] == make("recharge").settings()["weights"]
+    return {"ppo": _named(env, "ppo", _ppo(env), usual), "dqn": _named(env, "dqn", _dqn(), usual)}
+
+
+def _named(env: Any, learner: str, plain: dict[str, Any], usual: bool) -> dict[str, Any]:
     """`plain` learns from the task's reward. So does `default`, if the user has changed that."""
-    plain = {"ppo": _ppo, "dqn": _dqn}[learner](env)
-    usual = all(weight == REWARDS["sound"].get(name, 0) for name, weight in env.weights.items())
-    tuned = plain | {"reward": TUNED_REWARD}
+    tuned = plain | {"reward": TUNED_REWARD | (OUTWARD if learner == "ppo" else {})}
     if learner == "ppo" and env.num_clients == 1:
         tuned["entropy_weight"] = 0.05  # With less, a third of the seeds settle on camping.
     default = tuned if usual else plain
-    wide = default | WIDE[learner]
-    if learner == "ppo" and usual:  # Without a pull, so few updates leave the chargers at the base.
-        wide["reward"] = TUNED_REWARD | {"potential": 0.15}
-    return {"default": default, "accelerator": wide, "plain": plain}
+    return {"default": default, "accelerator": default | WIDE[learner], "plain": plain}
 
 
-def _ppo(env: Recharge) -> dict[str, Any]:
+def _ppo(env: Any) -> dict[str, Any]:
     # One client is soon learnt, and every step of a large fleet holds many decisions.
     brief = env.num_clients == 1 or env.num_chargers >= 4
     return {
@@ -77,10 +75,11 @@ def _ppo(env: Recharge) -> dict[str, Any]:
     }
 
 
-def _dqn(env: Recharge) -> dict[str, Any]:
+def _dqn() -> dict[str, Any]:
     return {
         "total_steps": 2_000_000,
         "learning_rate": 2e-3,
-        "n_step": 5,
+        "n_step": 10,
+        "discount": 0.98,
         "network": NETWORK,
     }

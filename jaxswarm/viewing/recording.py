@@ -11,6 +11,7 @@ from jaxswarm import checks
 from jaxswarm.envs.contract import Env, Episode, Policy
 from jaxswarm.evaluation import episodes
 from jaxswarm.flags import usual_flags
+from jaxswarm.nodes import is_key
 
 MAX_BYTES = 2**30  # of one recording
 
@@ -25,6 +26,7 @@ def record(env: Env, policy: Policy, key: Array, episode: int = 0) -> Episode:
     policy = episodes.ready_policy(env, policy, key)
     slot, ts = _start(env, policy, key, np.int32(episode))
     moments = [_on_host((slot.state, ts, slot.memory))]
+    actions = []
     size = sum(leaf.nbytes for leaf in jax.tree.leaves(moments))
     while not moments[-1][1].done:
         if (len(moments) + 1) * size > MAX_BYTES:
@@ -32,10 +34,11 @@ def record(env: Env, policy: Policy, key: Array, episode: int = 0) -> Episode:
                 f"this episode is too long to draw: its first {len(moments):,} steps fill "
                 f"{MAX_BYTES / 2**30:g} GiB. Shorten it with the task's settings."
             )
-        slot, ts = _advance(env, policy, key, slot)
+        slot, ts, action = _advance(env, policy, key, slot)
+        actions.append(np.asarray(action))
         moments.append(_on_host((slot.state, ts, slot.memory)))
     states, steps, memories = zip(*moments, strict=True)
-    return Episode(states, steps, policy, memories)
+    return Episode(states, steps, policy, memories, actions)
 
 
 def worst_episode(env: Env, results: Mapping[str, np.ndarray], metric: str | None = None) -> int:
@@ -70,6 +73,4 @@ def describe(env: Env, episode: Episode, time: int, *more: str) -> str:
 
 def _on_host(tree: Any) -> Any:
     """Many times faster than `jax.device_get` on small arrays. Keys have no NumPy form."""
-    return jax.tree.map(
-        lambda x: x if jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key) else np.asarray(x), tree
-    )
+    return jax.tree.map(lambda x: x if is_key(x) else np.asarray(x), tree)

@@ -1,13 +1,8 @@
-"""Learner options, tuned on the benchmark and scaled to other scenarios."""
+"""The recipes of `navigation`, tuned on the benchmark and scaled to other scenarios."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-from jaxswarm.envs.navigation.scenario import REWARDS, Scenario
-
-if TYPE_CHECKING:
-    from jaxswarm.envs.navigation.env import Navigation
 
 MAX_EFFORT = 32
 MIN_WIDE_EFFORT = 4  # With thousands of worlds, a shorter run would have too few updates.
@@ -19,7 +14,7 @@ NETWORK = {
 }
 
 
-def _effort(scenario: Scenario) -> int:
+def _effort(scenario: Any) -> int:
     """A run's length, in runs of one drone on the benchmark, whose route is 9 steps long."""
     ends = (np.asarray(scenario.start_cells), np.asarray(scenario.goal_cells))
     starts, goals = (np.array(np.unravel_index(cells, scenario.clearance.shape)) for cells in ends)
@@ -27,7 +22,7 @@ def _effort(scenario: Scenario) -> int:
     return min(max(round(routes), 1) * (2 if scenario.change_altitude else 1), MAX_EFFORT)
 
 
-def _ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
+def _ppo(scenario: Any) -> dict[str, dict[str, Any]]:
     default = {
         "total_steps": 1_000_000 * _effort(scenario),
         "num_envs": 512,
@@ -64,9 +59,10 @@ def _ppo(scenario: Scenario) -> dict[str, dict[str, Any]]:
     return {"default": default, "accelerator": default | accelerator, "online": default | online}
 
 
-def _dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
+def _dqn(scenario: Any) -> dict[str, dict[str, Any]]:
     # Q-values of order 1, whatever the scenario's rewards.
-    unit = 2 / (max(abs(float(getattr(scenario, name))) for name in REWARDS) or 1)
+    rewards = scenario.step_cost, scenario.collision_penalty, scenario.goal_reward
+    unit = 2 / (max(abs(float(reward)) for reward in rewards) or 1)
     default = {
         "total_steps": 500_000 * _effort(scenario),
         "num_envs": 128,
@@ -99,5 +95,5 @@ def _dqn(scenario: Scenario) -> dict[str, dict[str, Any]]:
     return {"default": default, "accelerator": default | accelerator, "joint": default | joint}
 
 
-def recipes(env: "Navigation", learner: str) -> dict[str, dict[str, Any]]:
-    return {"ppo": _ppo, "dqn": _dqn}[learner](env.scenario)
+def recipes(env: Any) -> dict[str, dict[str, Any]]:
+    return {"ppo": _ppo(env.scenario), "dqn": _dqn(env.scenario)}

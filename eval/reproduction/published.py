@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from eval.reproduction.points import GRIDS, POOLED, REFERENCE, SWEEPS
 from jaxswarm.evaluation.intervals import Estimate, Z, wilson
 from jaxswarm.evaluation.table import Point, Row
-from jaxswarm.reproduction.points import GRIDS, POOLED, REFERENCE, SWEEPS
 
 DQN, GRID, MAPS = "published DQN", "published DQN (grid)", "published maps"
 PPO, CLASSIC, RANDOM = "published PPO", "published classic", "published random"

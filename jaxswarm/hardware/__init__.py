@@ -1,0 +1,1 @@
+"""Fitting a run to its devices: meshes, memory estimates and the compiled loops."""

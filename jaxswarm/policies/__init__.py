@@ -1,0 +1,1 @@
+"""Policies of every kind by name, and what is done with them: sweeps, datasets, export."""

@@ -9,14 +9,18 @@ COMMA := ,
 EXTRAS := dev$(if $(CUDA),$(COMMA)cuda$(CUDA))
 READY := $(VENV)/.installed$(if $(CUDA),-cuda$(CUDA))
 INSTALL := $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: train test lint benchmark check-install check-gpu
+.PHONY: train test test-slow lint benchmark check-install check-gpu
 
 train: $(READY)  ## The main job. Pass options as ARGS="--env navigation".
 	$(VENV)/bin/python -m train.ppo $(ARGS)
 
 test: $(READY)
-	$(VENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(READY)  ## Learning runs, notebooks, and jobs of several processes.
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(READY)
 	$(VENV)/bin/ruff check .
@@ -28,7 +32,6 @@ check-install: $(READY)  ## Installs the project as users would. Needs Python 3.
 	$(VENV)/bin/python .ci/check_install.py $(ARGS)
 
 check-gpu: $(READY)  ## Without a GPU: ARGS=--rehearse.
-	$(INSTALL) $(shell grep jaxmarl benchmarks/peers/requirements.txt)
 	$(VENV)/bin/python -m benchmarks.check_gpu $(ARGS)
 
 benchmark: $(READY)

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,10 +34,11 @@ class Case:
     python: str
     pinned: bool  # False: the newest release of each dependency.
     from_git: bool = False
+    oldest: bool = False  # The lower bound of each dependency that has one.
 
 
 CASES = {
-    "wheel": Case("3.11", pinned=True),
+    "oldest": Case("3.11", pinned=True, oldest=True),
     "newest": Case("3.12", pinned=False),
     "git": Case("3.11", pinned=True, from_git=True),  # Last, to reuse the first's compilations.
 }
@@ -64,6 +66,13 @@ def run(folder: Path, *command: str | Path, **variables: str) -> str:
     return result.stdout
 
 
+def lower_bounds(folder: Path) -> Path:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needed = project["dependencies"] + project["optional-dependencies"]["adapters"]
+    (file := folder / "oldest.txt").write_text("\n".join(needed).replace(">=", "=="))
+    return file
+
+
 def check(case: Case, wheel: Path, folder: Path) -> str:
     """Returns the versions that were checked."""
     uv, scripts = find_uv_bin(), folder / "venv" / "bin"
@@ -75,7 +84,8 @@ def check(case: Case, wheel: Path, folder: Path) -> str:
 
     def install(requirement: str) -> None:
         source = f"git+{ROOT.as_uri()}" if case.from_git else wheel.as_uri()
-        pins = ["--constraint", (ROOT / "constraints.txt").as_uri()] if case.pinned else ["-U"]
+        versions = lower_bounds(folder) if case.oldest else ROOT / "constraints.txt"
+        pins = ["--constraint", versions.as_uri()] if case.pinned else ["-U"]
         run(folder, uv, "pip", "install", "--python", python, *pins, f"{requirement} @ {source}")
 
     def use(*command: str | Path) -> str:

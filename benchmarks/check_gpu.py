@@ -70,7 +70,7 @@ def repeats(first: Path, second: Path) -> Finding:
 
 def stepping(bench: Bench, worlds: int) -> Finding:
     if not importlib.util.find_spec("jaxmarl"):
-        return False, "JaxMARL is not installed; make check-gpu installs it"
+        return False, "JaxMARL is not installed; install the jaxmarl extra"
     rows = bench.call("peers.mpe:stepping", loop=PLAIN, sizes=[worlds])
     rows += bench.call("throughput:ours", loop=ROLLOUTS, sizes=[worlds], task="search")
     rates = (f"{row['task']} {report.figure(row['steps_per_second'])}" for row in rows)

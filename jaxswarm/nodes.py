@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
 
@@ -74,3 +75,8 @@ def is_key(leaf: Any) -> bool:
 def bare_keys(tree: Any) -> Any:
     """`tree`, with each typed key as its uint32 data."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
+
+
+def strong(tree: Any) -> Any:
+    """`tree` with an array for each Python number, whose weak type would make JAX compile anew."""
+    return jax.tree.map(lambda x: x if is_key(x) else jnp.asarray(x, jnp.result_type(x)), tree)

@@ -17,7 +17,7 @@ from jaxswarm.envs.contract import (
     static,
 )
 from jaxswarm.envs.sampling import RandomPolicy
-from jaxswarm.hardware import chunk
+from jaxswarm.hardware import chunk, devices
 
 
 class Probe(Env):
@@ -118,3 +118,11 @@ def first_outputs(policy):
     state, ts = policy.env.reset(jax.random.key(1))
     features, world = policy.encode(ts.obs), policy.env.global_state(state)
     return *policy.forward(policy.init(), features, world)[1:], state["cue"]
+
+
+def update_program(learner, env, num_seeds=1):
+    """The traced loop over updates, and the shapes of its states."""
+    states = chunk.shapes(
+        learner, env, np.arange(num_seeds, dtype=np.uint32), devices.mesh(learner)
+    )
+    return chunk.updater(learner, states).trace(learner, states, np.int32(1)), states

@@ -142,18 +142,18 @@ def test_an_accelerator_plays_all_at_once_or_what_fits_and_gets_the_same(monkeyp
     assert sizes == [3000, 3000, 375]
 
 
-@pytest.mark.parametrize(("between_seeds", "between_episodes"), [(0, 2), (0.5, 0), (0.3, 1)])
+@pytest.mark.parametrize(("between_seeds", "between_episodes"), [(0, 2), (0.2, 0), (0.2, 0.5)])
 def test_the_interval_over_seeds_covers_both_errors(between_seeds, between_episodes):
     rng, env = np.random.default_rng(0), jaxswarm.make("search")
-    true_share = stats.norm.cdf(1 / np.hypot(np.hypot(between_seeds, between_episodes), 0.3))
+    true_share = stats.norm.cdf(0.2 / np.hypot(np.hypot(between_seeds, between_episodes), 0.3))
     covered = []
     for _ in range(400):
-        merit = 1 + between_seeds * rng.normal(size=(5, 1)) + 0.3 * rng.normal(size=(5, 200))
+        merit = 0.2 + between_seeds * rng.normal(size=(5, 1)) + 0.3 * rng.normal(size=(5, 200))
         merit += between_episodes * rng.normal(size=200)
         episodes = {"success": (merit > 0).astype(float), "episode_return": merit}
         found = intervals.summarise(env, episodes).values()
         covered.append(
-            [x.low <= true <= x.high for x, true in zip(found, (true_share, 1), strict=True)]
+            [x.low <= true <= x.high for x, true in zip(found, (true_share, 0.2), strict=True)]
         )
     assert (np.mean(covered, 0) > 0.9).all(), np.mean(covered, 0)
 

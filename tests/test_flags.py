@@ -79,6 +79,7 @@ def test_a_task_steps_alike(task):
     chex.assert_trees_all_close(found, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "learner"),
     [("search", "ppo"), ("navigation", "dqn"), ("defense", "ppo"), ("recharge", "dqn")],

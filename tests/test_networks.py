@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from probes import Probe
 
 import jaxswarm
 from jaxswarm import Features, cpu
@@ -13,8 +14,8 @@ from jaxswarm.learners.ppo import PPO
 from jaxswarm.networks import joint
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.convnext import Block, sliced_conv
-from jaxswarm.networks.layers import Dense
-from jaxswarm.networks.network import Network
+from jaxswarm.networks.layers import Dense, Style
+from jaxswarm.networks.network import SetNetwork
 from jaxswarm.networks.policy import NetworkPolicy, input_shapes
 
 KEY = jax.random.key(0)
@@ -33,7 +34,7 @@ def entity_features(count):
 
 def pointing(params, features):
     """The scores, whose last column is an action that picks no entity, and the value."""
-    network = Network(NetworkConfig(body="sets"), 2, features.entities.shape[1] + 1, True)
+    network = SetNetwork(2, features.entities.shape[1] + 1)
     if params is None:
         return jax.jit(network.init)(KEY, NO_MEMORY, features)
     return jax.jit(network.apply)(params, NO_MEMORY, features)[1:]
@@ -67,11 +68,9 @@ def test_the_set_network_ignores_order_and_padding():
 
 
 def test_a_mirrored_view_gets_its_scores_back_in_the_worlds_order():
-    network, features = Network(NetworkConfig(), 2, 4, False), Features(np.ones((2, 3)))
-    params = network.init(KEY, NO_MEMORY, features)
-    order = np.array([[1, 0, 2, 3], [1, 2, 3, 0]])
-    plain = network.apply(params, NO_MEMORY, features)[1]
-    mirrored = network.apply(params, NO_MEMORY, features.replace(action_order=order))[1]
+    policy = NetworkPolicy.untrained(KEY, Probe.create(), NetworkConfig())
+    features, order = Features(np.ones((2, 4))), np.array([[1, 0, 2], [1, 2, 0]])
+    plain, mirrored = (policy.outputs(features.replace(action_order=x))[0] for x in (None, order))
     assert_array_equal(mirrored, np.take_along_axis(plain, order, 1))
 
 
@@ -86,16 +85,15 @@ def test_joint_actions_count_agent_zero_as_the_lowest_digit():
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_the_published_search_network_has_its_published_size(precision):
     env = jaxswarm.make("search")
-    config = DQN.for_task(env, recipe="published").network.replace(precision=precision)
+    config = DQN.for_task(env, recipe="published").network.override({"precision": precision})
     policy = jax.eval_shape(NetworkPolicy.untrained, KEY, env, config)
     assert sum(leaf.size for leaf in jax.tree.leaves(policy.params)) == 22_445_183
     assert {leaf.dtype for leaf in jax.tree.leaves(policy.params)} == {np.dtype("float32")}
-    scores, value = jax.eval_shape(
-        NetworkPolicy.evaluate, policy, jax.eval_shape(env.reset, KEY)[1].obs, KEY
-    )
+    scores, value = jax.eval_shape(NetworkPolicy.outputs, policy, input_shapes(env, config)[1], KEY)
     assert (scores.shape, value.shape, scores.dtype) == ((3, 4), (3,), np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
@@ -122,7 +120,7 @@ def test_both_learners_move_every_weight_of_the_small_published_network(kind, op
 def test_every_task_takes_every_recipe_and_a_gru(task):
     env = jaxswarm.make(task)
     learners = [
-        kind.for_task(env, recipe=name) for kind in (PPO, DQN) for name in env.recipes(kind.name)
+        kind.for_task(env, recipe=name) for kind in (PPO, DQN) for name in kind.recipes(env)
     ]
     learners.append(PPO.for_task(env, {"network": {"gru_width": 8, "central_critic": True}}))
     for learner in learners:
@@ -148,7 +146,7 @@ def test_sliced_convolutions_equal_xlas(kernel, options):
 @pytest.mark.parametrize("width", [2, 7])
 def test_a_dense_layer_has_the_outputs_and_gradients_of_flaxs(width):
     x = jax.random.normal(KEY, (6, 4))
-    ours = Dense(NetworkConfig(init="torch"), width, gain=1.0)
+    ours = Dense(Style(init="torch"), width, gain=1.0)
     params = ours.init(KEY, x)
 
     def outcome(layer):
@@ -175,12 +173,12 @@ def test_remembered_shapes_follow_the_team_and_the_encoder(monkeypatch):
 
 def test_gradients_in_bfloat16_grow_with_every_cell_of_a_large_batch():
     x = np.tile(np.random.default_rng(0).normal(size=4).astype(np.float32), (32, 16, 16, 1))
-    params = jax.jit(Block(NetworkConfig(), 3).init)(KEY, x)
+    params = jax.jit(Block(Style(), 3).init)(KEY, x)
     options = cpu.training_options(1, True) if jax.default_backend() == "cpu" else {}
 
     def gradient(precision):
         def loss(params):
-            block = Block(NetworkConfig(precision=precision), 3)
+            block = Block(Style(dtype=precision), 3)
             return block.apply(params, x.astype(precision)).sum(dtype=jnp.float32)
 
         grads = jax.jit(jax.grad(loss), compiler_options=options)(params)["params"]

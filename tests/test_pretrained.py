@@ -51,5 +51,5 @@ def test_every_file_is_small_scored_above_and_tells_how_it_was_made():
 def test_a_map_that_no_policy_knows_is_refused():
     scenario = jaxswarm.make("navigation", num_drones=2).settings()["scenario"]
     moved = scenario | {"goal_positions": scenario["goal_positions"][::-1]}
-    with pytest.raises(jaxswarm.InputError, match="only the benchmark"):
+    with pytest.raises(jaxswarm.InputError, match="only the scenario that it was trained on"):
         jaxswarm.load_policy("pretrained", jaxswarm.make("navigation", scenario=moved))

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 
 import jaxswarm
+from eval.reproduction import command as reproduce
 from eval.reproduction import folder, measuring, planners, points, published
-from jaxswarm.commands import reproduce
 from jaxswarm.evaluation import cells
 from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.table import Table
 
 HEADER = {"command": "train `x` | <b>", "commit": "abc", "seed": 1, "steps": 10, "hardware": "CPU"}
 HEADER |= {"learner": "ppo", "options": {"reward": {"task": 1.0}}}
-OURS = SimpleNamespace(config=SimpleNamespace(encoder="plain", body="dense"), params={})
+OURS = SimpleNamespace(env=None, config=SimpleNamespace(encoder="plain", body="dense"), params={})
 
 
-def invented(env, policy, key, count):
+def invented(env, policy, key, count, progress):
     """Our policy is perfect and the scripts are poor, but for one drone on `search`."""
     good = (policy is OURS) != (env.name == "search" and env.num_agents == 1)
     noise = np.random.default_rng(0).uniform(size=count)
@@ -30,6 +30,7 @@ def invented(env, policy, key, count):
 
 @pytest.fixture
 def inventing(monkeypatch):
+    monkeypatch.setattr(measuring, "acting_shapes", lambda *_: {})
     monkeypatch.setattr(measuring, "load_trained", lambda name, env: (OURS, HEADER))
     monkeypatch.setattr(cells, "evaluate", invented)
     monkeypatch.setattr(measuring, "_maps", lambda played: [])

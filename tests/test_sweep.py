@@ -78,7 +78,9 @@ def test_checkpoints_are_an_axis_and_a_script_is_played_once(tmp_path, monkeypat
         save_policy(tmp_path / f"mine/checkpoints/seed_3/policy_{steps}.npz", policy, origin)
     (tmp_path / "mine/seed_3").mkdir()
     played = []
-    monkeypatch.setattr(cells, "evaluate", lambda *a: played.append(a) or jaxswarm.evaluate(*a))
+    monkeypatch.setattr(
+        cells, "evaluate", lambda *a, progress: played.append(a) or jaxswarm.evaluate(*a)
+    )
 
     table, _ = run(tmp_path, "--checkpoints --split length --policy random mine")
     whole = [row for row in table.rows if not row.among]

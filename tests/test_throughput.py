@@ -16,6 +16,7 @@ def test_the_benchmark_prints_and_saves_a_row_and_never_overwrites(tmp_path, cap
     options += ["--keep-cache", "--json", str(copy), "--out", str(out)]
     throughput.main(options)
     document = json.loads(copy.read_text())
+    assert document.pop("written_by") == "benchmarks.throughput"
     (row,) = document["results"]
     assert (row["task"], row["worlds"]) == ("navigation", 3)
     assert document["versions"]["jax"] == jax.__version__

@@ -21,7 +21,7 @@ from jax.typing import ArrayLike
 from jaxswarm import checks
 from jaxswarm.checks import InputError
 from jaxswarm.flags import usual_flags
-from jaxswarm.nodes import Node, mismatch, named_leaves
+from jaxswarm.nodes import Node, mismatch, named_leaves, strong
 from jaxswarm.nodes import static as static  # Tasks mark their fields with it.
 from jaxswarm.options import check_of
 
@@ -239,7 +239,7 @@ class Env(Node):
                 raise InputError(f"{cls.name} needs the setting {name}")
             value = check_of(field)(name, value)
             is_leaf = field.metadata.get("pytree_node", True) and value is not None
-            values[name] = jnp.asarray(value, jnp.asarray(value).dtype) if is_leaf else value
+            values[name] = strong(jnp.asarray(value)) if is_leaf else value
         return cls(**values)
 
     def settings(self) -> dict[str, Any]:
@@ -281,7 +281,7 @@ class Env(Node):
     @compiled
     def reset(self, key: Array) -> tuple[Any, TimeStep]:
         """Starts an episode in one world. Returns its state, and a `TimeStep` that pays nothing."""
-        state = self.initial_state(key)
+        state = strong(self.initial_state(key))
         _, outcome = jax.eval_shape(
             _transition, self, jax.random.key(0), state, jnp.zeros(self.num_agents, int)
         )
@@ -418,6 +418,7 @@ def keywords(task: type[Env]) -> dict[str, Any]:
 @jax.jit  # So that `reset`, which needs its shapes, and `step` share one trace.
 def _transition(env: Env, key: Array, state: Any, action: Array) -> tuple[Any, Outcome]:
     new, outcome = env.transition(key, state, action)
+    new = strong(new)
     if problem := mismatch(state, named_leaves(new)):
         raise InputError(
             f"{env.name}'s transition must keep the state's shapes and dtypes: {problem}"

@@ -23,7 +23,7 @@ from jaxswarm.hardware import devices
 from jaxswarm.hardware.devices import ALL, Setup
 from jaxswarm.learners import shards
 from jaxswarm.learners.learner import Learner
-from jaxswarm.nodes import is_key, named_leaves
+from jaxswarm.nodes import is_key, named_leaves, strong
 
 Weights = Mapping[str, np.ndarray]  # some of a network's, by name, [run, ...]
 Sums = dict[str, Array]  # statistics as float32[run, 2]: a total and a number
@@ -168,7 +168,7 @@ def _init(num_devices: int, learner: Learner, env: Env, seeds: Array, given: Wei
         # By identity, which also finds the copies that a learner keeps, as in a target network.
         random = named_leaves(state.policy.params)
         replaced = {id(random[name]): weights for name, weights in inputs[1].items()}
-        return jax.tree.map(lambda leaf: _strong(replaced.get(id(leaf), leaf)), state)
+        return strong(jax.tree.map(lambda leaf: replaced.get(id(leaf), leaf), state))
 
     return _each_run(init, devices.share(learner, num_devices), (seeds, given))
 
@@ -200,11 +200,6 @@ def _each_run(function: Callable[[Learner, Any], Any], learner: Learner, states:
         return jax.vmap(function)(learners, states)
     result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), (learners, states)))
     return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), result)
-
-
-def _strong(leaf: Any) -> Array:
-    """A Python number in a state would be weakly typed, and compile anew after a checkpoint."""
-    return leaf if is_key(leaf) else jnp.asarray(leaf, jnp.result_type(leaf))
 
 
 def _on_host(env: Env) -> Env:

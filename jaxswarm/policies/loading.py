@@ -44,7 +44,7 @@ def load_policy(source: str | os.PathLike[str], env: Env, **options: Any) -> Pol
             return PLANNERS[name](env, nest([*pairs, *options.items()]))
     if options:
         raise checks.InputError(f"only planners take options, and {source} is none")
-    if source in env.baselines:
+    if isinstance(source, str) and source in env.baselines:
         return env.baselines[name](env)
     if not Path(source).exists():
         names = [PRETRAINED, *env.baselines, *PLANNERS]

@@ -17,7 +17,7 @@ from jaxswarm.learners.learner import Learner
 from jaxswarm.networks.policy import NetworkPolicy
 from jaxswarm.options import flatten, option, optional
 from jaxswarm.recipes import ACCELERATOR
-from jaxswarm.runs import migrations
+from jaxswarm.runs import logs, migrations
 from jaxswarm.runs.policies import PRETRAINED, starting_policies
 
 LEARNERS: dict[str, type[Learner]] = registry.REGISTERED["learner"]
@@ -66,6 +66,10 @@ class RunConfig:
 
         A name or a class starts from a recipe, by default that of `default_recipe`.
         """
+        if taken := env.metrics.keys() & set(logs.OWN_FIELDS):
+            raise checks.InputError(
+                f"a run logs its own {min(taken)}: give that metric another name"
+            )
         if isinstance(learner, Learner):
             if recipe:
                 raise checks.InputError(

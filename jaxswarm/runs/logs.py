@@ -8,6 +8,7 @@ from typing import Any
 from jaxswarm.runs import files
 
 Record = dict[str, Any]  # seed, steps, seconds, and a number or None for each statistic
+OWN_FIELDS = ("seed", "steps", "seconds")
 LOG_FILES = {"train": "metrics.jsonl", "evaluation": "evaluations.jsonl"}
 
 

@@ -80,7 +80,7 @@ class Recorder:
     def _write(self, kind: str, seed: int, steps: int, seconds: float, values: Record) -> None:
         record = self.logs.write(kind, seed, steps, seconds, values)
         for callback in self.callbacks:
-            answer = callback({"kind": kind, "run": str(self.folder.path), **record})
+            answer = callback(record | {"kind": kind, "run": str(self.folder.path)})
             # A count of bytes written, say, is no order to stop.
             self.told_to_stop |= answer is True or answer is np.True_
 

@@ -40,6 +40,7 @@ def play(name, num_episodes=NUM_EPISODES, observation="published"):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REFERENCE)
 def test_agrees_with_the_reference_within_sampling_error(name, optimised):
     for metric, (mean, sd) in REFERENCE[name].items():
@@ -57,6 +58,7 @@ def test_damage_is_distributed_as_in_the_published_episodes(name, optimised):
     assert stats.ks_2samp(play(name)["damage"], published).pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_assignment_leaves_little_damage(optimised):
     assert play("assignment")["damage"].mean() <= 22
 
@@ -69,7 +71,9 @@ def test_assignment_loses_by_hidden_costs_but_still_beats_classic():
 def test_a_swarm_smaller_than_the_team_is_shared_and_padding_is_left_alone(name):
     env = jaxswarm.make("defense", num_drones=2, num_slots=3)
     _, ts = env.reset(jax.random.key(0))
-    act = jax.jit(jax.vmap(lambda key: env.baselines[name](env).act(key, (), ts.obs, None)[1]))
+    act = jax.jit(
+        jax.vmap(lambda key: env.baselines[name](env).act(key, (), ts.obs, ts.action_mask)[1])
+    )
     assert np.unique(act(jax.random.split(jax.random.key(1), 8))).tolist() == [0, 1]
 
 

@@ -40,7 +40,7 @@ def test_nothing_hidden_reaches_the_noisy_observation(watched):
 
         def advance(state, time):
             new = rules.transition(state, env.effectors.T, jnp.arange(4), jnp.ones(4), error(time))
-            ts = env.report(state, new, acted=jnp.bool_(True))
+            ts = env.time_step(new, env.outcome(state, new))
             return new, (ts.obs, ts.action_mask)
 
         state = rules.initial_state(swarm.replace(paths=on_grid(swarm)), 4, error(0))

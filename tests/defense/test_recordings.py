@@ -36,7 +36,7 @@ def advance(old, action, lock_lost, draw, error):
 
 
 def view(old, state):
-    ts = ENV.report(old, state, acted=jnp.bool_(True))
+    ts = ENV.time_step(state, ENV.outcome(old, state))
     return {
         "position": state.swarm.paths.position(state.time).T,
         "status": state.status,

@@ -35,7 +35,7 @@ def world(first=AHEAD, second=LEFT, steps=(1000, 1000)):
 @jax.jit
 def _step(state, action, draw, error):
     new = rules.transition(state, ENV.effectors.T, action, jnp.full(2, draw), error)
-    return new, ENV.report(state, new, acted=jnp.bool_(True))
+    return new, ENV.time_step(new, ENV.outcome(state, new))
 
 
 def step(state, action, draw=MISS, error=0.0):

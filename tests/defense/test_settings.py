@@ -42,7 +42,7 @@ def test_the_contract_holds_at_extreme_settings(name):
 
 
 def test_settings_may_come_as_text():
-    env = jaxswarm.make("defense", num_drones="8,12", speeds="15", speed_probs=["1"])
+    env = jaxswarm.make("defense", num_drones="8, 12", speeds="15", speed_probs=["1"])
     assert (env.num_slots, env.num_actions, env.settings()["speeds"]) == (12, 13, [15])
 
 

@@ -55,7 +55,7 @@ def test_q_values_of_the_best_and_worst_allowed_actions(task, joint, pay):
 
 def preferring(scores):
     """A network that gives these scores, and a value of 0, whatever it sees."""
-    config = NetworkConfig(encoder="plain", policy_widths=(), value_widths=())
+    config = NetworkConfig().override({"policy_widths": (), "value_widths": ()})
     policy = jax.eval_shape(NetworkPolicy.untrained, jax.random.key(0), Probe.create(), config)
     params = jax.tree.map(jnp.zeros_like, policy.params)
     params["Dense_0"]["bias"] = jnp.float32(scores)
@@ -73,11 +73,12 @@ def test_the_target_is_the_best_allowed_action_of_the_right_network(double, expe
 def test_junk_in_rows_without_a_step_leaves_the_gradient_alone():
     policy, row = preferring([1, 2, 3]), random_rows(np.random.default_rng(0), 1)[0]
     row = row.replace(obs=jnp.ones((1, 2, 4)), is_step=jnp.array([[True, False]]))
-    gradient = jax.jit(jax.grad(DQN().loss, has_aux=True))
-    clean, junk = (
-        gradient(policy.params, policy, row, jnp.array([[4.0, other]]), jax.random.key(0))
-        for other in (0, 1e6)
-    )
+
+    def loss(params, other):
+        targets = jnp.array([[4.0, other]])
+        return DQN().loss(policy.replace(params=params), row, targets, jax.random.key(0))
+
+    clean, junk = (jax.grad(loss, has_aux=True)(policy.params, other) for other in (0, 1e6))
     assert clean[0]["Dense_0"]["bias"].any()
     chex.assert_trees_all_equal(clean, junk)
 
@@ -86,7 +87,7 @@ def test_a_rows_q_values_are_the_same_alone_and_in_a_batch():
     learner, env = DQN(), Probe.create()
     scores, value = jax.random.normal(jax.random.key(0), (4, 2, 3)), jnp.ones((4, 2))
     action = jnp.zeros((4, 2), int)
-    together = jax.vmap(learner.q_value, (None, 0, 0))(env, (scores, value), action)
+    together = learner.q_value(env, (scores, value), action)
     assert_allclose(together, 1 + scores[..., 0] - scores.mean(-1), atol=1e-6)
 
 
@@ -161,8 +162,8 @@ def test_nothing_is_learned_before_learning_starts():
     second, stats = update(first)
     for part in ("policy", "target_params", "optimiser", "since_sync"):
         chex.assert_trees_all_equal(getattr(first, part), getattr(second, part))
-    assert not stats["learner/td_error"].any()
-    assert update(second)[1]["learner/td_error"].all()
+    assert not any(stats["learner/td_error"])
+    assert all(update(second)[1]["learner/td_error"])
 
 
 def test_stored_features_are_those_of_the_stored_observations():
@@ -171,9 +172,10 @@ def test_stored_features_are_those_of_the_stored_observations():
     def rows(features):
         options = {"num_envs": 4, "replay_size": 40, "replay_features": features}
         learner = DQN.for_task(env, options)
-        state, _ = learner.collect(jax.random.key(0), learner.init(0, env))
+        state, _ = learner.update(learner.init(0, env))
         stored = jax.tree.map(lambda x: x[:, :4], state.replay.rows)
-        return jax.vmap(jax.vmap(state.policy.encode))(stored.obs).vector, stored.is_step
+        found = stored.obs if features else jax.vmap(jax.vmap(state.policy.encode))(stored.obs)
+        return found.vector, stored.is_step
 
     (stored, is_step), (encoded, _) = jax.jit(lambda: (rows(True), rows(False)))()
     assert not is_step.all()  # A time-out's last observation is among them.
@@ -186,8 +188,8 @@ def test_a_truncated_step_keeps_its_final_observation():
 
     @jax.jit
     def sample():
-        state, _ = learner.collect(jax.random.key(0), learner.init(0, env))
-        return state.replay.windows(*state.replay.draw(jax.random.key(1), (64,)), 3, 0.5)
+        state, _ = learner.update(learner.init(0, env))
+        return state.replay.windows(*state.replay.sample(jax.random.key(1), (64,)), 3, 0.5)
 
     batch = jax.device_get(sample())
     timed_out = (batch.row.is_step & ~batch.row.ends)[:, 0]

@@ -4,13 +4,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from probes import Probe, TeamProbe, first_outputs, trained
+from probes import Probe, TeamProbe, first_outputs, trained, update_program
 
 import jaxswarm
 from jaxswarm import cpu
 from jaxswarm.envs.contract import BOOTSTRAPS, ENDS, GOES_ON
-from jaxswarm.hardware import chunk
-from jaxswarm.learners import ppo
 from jaxswarm.learners.learner import linear
 from jaxswarm.learners.ppo import PPO
 from jaxswarm.learners.reward_scale import RewardScale
@@ -34,8 +32,10 @@ def a_batch(env, **options):
 
 
 def gradient(learner, state, batch):
-    differentiate = jax.jit(jax.value_and_grad(learner.loss, has_aux=True))
-    return differentiate(state.policy.params, state.policy, batch, 0.0)
+    def loss(params, batch):
+        return learner.loss(state.policy.replace(params=params), batch, 0.0)
+
+    return jax.jit(jax.value_and_grad(loss, has_aux=True))(state.policy.params, batch)
 
 
 @pytest.mark.parametrize(("kind", "value"), [("constant", 5), ("fault", 5), ("delayed", 0.8**2)])
@@ -56,6 +56,7 @@ def test_it_learns_the_best_allowed_action(task, best, options):
     assert 0.97 * best < stats["score"] <= best
 
 
+@pytest.mark.slow
 def test_only_a_recurrent_network_remembers_the_cue():
     env = Probe.create("memory")
     assert trained(PPO, env)[2]["score"] < 0.6
@@ -66,22 +67,22 @@ def test_only_a_recurrent_network_remembers_the_cue():
 def test_the_first_ratio_is_one_across_episode_ends():
     learner, state, batch = a_batch(Probe.create("memory"), network={"gru_width": 8})
     assert batch.rollout.restarts[:-1].any()
-    assert np.abs(batch.rollout.seen.memory[0]).max() > 0.01
-    assert not batch.rollout.seen.memory[2].any()  # Cleared before an episode's first observation.
-    logit, value = ppo.replay(state.policy, batch.rollout)
-    assert_allclose(logit, batch.rollout.seen.logit, atol=1e-7)
-    assert_allclose(value, batch.rollout.seen.value, atol=1e-6)
+    assert np.abs(batch.rollout.memory[0]).max() > 0.01
+    assert not batch.rollout.memory[2].any()  # Cleared before an episode's first observation.
+    logit, value = batch.rollout.outputs(state.policy)
+    assert_allclose(logit, batch.rollout.scores, atol=1e-7)
+    assert_allclose(value, batch.rollout.value, atol=1e-6)
     assert gradient(learner, state, batch)[0][1]["kl"] < 1e-9
 
 
 def test_a_rollout_ends_with_the_value_of_what_comes_next():
     options = {"network": {"gru_width": 8}, "normalise_reward": False}
     learner, state, batch = a_batch(Probe.create("memory"), **options)
-    following = jax.jit(learner.collect)(jax.random.key(1), state)[1].seen.value[0]
+    following = jax.jit(learner.collect)(jax.random.key(1), state)[1].value[0]
     last = jax.tree.map(lambda x: x[-1], batch.rollout)
     assert not last.restarts.any()
     assert np.abs(following).min() > 1e-4
-    assert_allclose(batch.advantage[-1], last.reward + 0.8 * following - last.seen.value, atol=1e-6)
+    assert_allclose(batch.value_target[-1], last.reward + 0.8 * following, atol=1e-6)
 
 
 def test_advantages_match_a_plain_loop():
@@ -94,8 +95,7 @@ def test_advantages_match_a_plain_loop():
         generator.choice([GOES_ON] * 3 + [BOOTSTRAPS, ENDS], shape),
         generator.random(shape) < 0.7,
     )
-    seen = batch.rollout.seen.replace(value=value)
-    rollout = batch.rollout.replace(seen=seen, reward=reward, stream=stream, agent_acted=acted)
+    rollout = batch.rollout.replace(reward=reward, stream=stream, agent_acted=acted)
     expected = np.zeros(shape)
     for lane in np.ndindex(shape[1:]):
         # The λ-return from the next step on, mixed with its value.
@@ -105,18 +105,18 @@ def test_advantages_match_a_plain_loop():
             if acted[at] or stream[at] != BOOTSTRAPS:
                 expected[at] = reward[at] + 0.9 * rest - value[at]
             following = value[at] + 0.7 * expected[at]
-    assert_allclose(ppo.advantages(rollout, next_value[-1], 0.9, 0.7), expected, atol=1e-5)
+    assert_allclose(rollout.advantages(value, next_value[-1], 0.9, 0.7), expected, atol=1e-5)
 
 
 def test_junk_in_inactive_slots_leaves_the_gradient_alone():
     learner, state, batch = a_batch(Probe.create("fault"))
     rollout, idle = batch.rollout, ~batch.rollout.valued
     assert 0 < idle.mean() <= 0.6  # A broken agent, and the rest after a time-out.
-    inputs = rollout.seen.inputs
+    inputs = rollout.inputs
     inputs = inputs.replace(vector=jnp.where(idle[..., None], 77, inputs.vector))
-    seen = rollout.seen.replace(inputs=inputs, value=rollout.seen.value + 9 * idle)
     junk = batch.replace(
-        rollout=rollout.replace(seen=seen),
+        rollout=rollout.replace(inputs=inputs, value=rollout.value + 9 * idle),
+        value_target=batch.value_target + 9 * idle,
         advantage=batch.advantage + 1e3 * idle,
         log_prob=batch.log_prob - 1e3 * idle,
     )
@@ -136,16 +136,16 @@ def test_rewards_stay_with_their_world_and_agent():
     _, _, batch = a_batch(Probe.create("cue"), normalise_reward=False)
     rollout = batch.rollout
     assert rollout.reward.shape == (7, 5, 2)
-    cue = rollout.seen.inputs.vector[..., :2].argmax(-1)
+    cue = rollout.inputs.vector[..., :2].argmax(-1)
     assert_array_equal(rollout.reward, rollout.action == cue)
     assert 0.2 < rollout.reward.mean() < 0.8
 
 
 def test_compact_observations_give_the_same_gradient_as_stored_features(monkeypatch):
     stored = gradient(*a_batch(Probe.create()))
-    monkeypatch.setattr(ppo, "MAX_FEATURE_BYTES", 0)
+    monkeypatch.setattr("jaxswarm.learners.learner.MAX_FEATURE_BYTES", 0)
     learner, state, batch = a_batch(Probe.create())
-    assert not isinstance(batch.rollout.seen.inputs, jaxswarm.Features)
+    assert not isinstance(batch.rollout.inputs, jaxswarm.Features)
     chex.assert_trees_all_close(gradient(learner, state, batch), stored, atol=1e-7)
 
 
@@ -177,8 +177,7 @@ def test_a_chunks_output_ignores_the_step_budget_and_calls_no_host():
     env, outputs = Probe.create(), []
     for total_steps in (10**4, 10**12):
         learner = PPO.for_task(env, {"total_steps": total_steps})
-        states = chunk.shapes(learner, env, np.uint32([0]))
-        lowered = chunk.programs(learner)[1].lower(learner, states, np.int32(1))
+        lowered = update_program(learner, env)[0].lower()
         outputs.append([leaf.shape for leaf in jax.tree.leaves(lowered.out_info)])
         assert "callback" not in lowered.as_text()
     assert outputs[0] == outputs[1]

@@ -1,17 +1,16 @@
 """The rollout: no start twice, time-outs that bootstrap, and a step that never asks the host."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.extend.core import jaxprs_in_params
-from probes import Probe, first_outputs, trained
+from probes import Probe, first_outputs, trained, update_program
 
 import jaxswarm
 from jaxswarm.envs.contract import BOOTSTRAPS
 from jaxswarm.envs.registry import TASKS
-from jaxswarm.hardware import chunk
-from jaxswarm.learners import rollout
 from jaxswarm.learners.dqn import DQN
 from jaxswarm.learners.ppo import PPO
 
@@ -36,21 +35,42 @@ class Scarce(Tagged):
 
 def rollouts(env, count=6):
     """The states before each step, [time, env], the rollouts end to end, and their statistics."""
-    simulator = jaxswarm.AutoReset(env, 24)
 
-    def act(draws, memory, worlds):
-        return memory, worlds.state["cue"], worlds.state
+    class Cued(jaxswarm.Learner):
+        def explore(self, state, draws, scores, action_mask):
+            return scores.argmax(-1)
 
-    def collect(worlds, key):
-        worlds, _, *rest = rollout.collect(
-            simulator, key, worlds, None, act, lambda _, ts: ts.reward, 5, env.episode_steps
-        )
-        return worlds, rest
+        def keeps_features(self, env):
+            return False
 
-    keys = jax.random.split(jax.random.key(0), count + 1)
-    steps, stats = jax.jit(lambda: jax.lax.scan(collect, simulator.reset(keys[0]), keys[1:])[1])()
+    class Cue(nn.Module):
+        @nn.compact
+        def __call__(self, memory, state):
+            scores = self.param("scale", nn.initializers.ones, ()) * nn.one_hot(state["cue"], 3)
+            return memory, scores, scores[..., 0]
+
+    class Shown(type(env)):
+        """Its observation is its state."""
+
+        def reset(self, key):
+            state, ts = super().reset(key)
+            return state, ts.replace(obs=state)
+
+        def step(self, key, state, action):
+            state, ts = super().step(key, state, action)
+            return state, ts.replace(obs=state)
+
+    env, parts = Shown(**vars(env)), {"network": Cue(), "encoder": lambda env, obs: obs}
+    learner = Cued.for_task(env, {"num_envs": 24, "rollout_steps": 5} | parts)
+
+    def collect(state, key):
+        state, *rest = learner.collect(key, state)
+        return state, rest
+
+    keys = jax.random.split(jax.random.key(0), count)
+    steps, stats = jax.jit(lambda: jax.lax.scan(collect, learner.init(0, env), keys)[1])()
     steps = jax.tree.map(np.concatenate, jax.device_get(steps))
-    return steps.seen, steps, {name: np.sum(each, 0) for name, each in stats.items()}
+    return steps.inputs, steps, {name: np.sum(each, 1) for name, each in stats.items()}
 
 
 @pytest.mark.parametrize("kind", ["cue", "constant"])
@@ -125,8 +145,7 @@ def equations(jaxpr, in_step=False):
 def test_nothing_in_a_step_depends_on_data_and_no_replay_is_copied(task, kind, recipe):
     env = jaxswarm.make(task)
     learner = kind.for_task(env, recipe=recipe)
-    states = chunk.shapes(learner, env, np.uint32([0, 1]))
-    traced = chunk.programs(learner)[1].trace(learner, states, np.int32(1))
+    traced, states = update_program(learner, env, num_seeds=2)
     found = list(equations(traced.jaxpr.jaxpr))
     in_step = {equation.primitive.name for equation, inside in found if inside}
     assert "dot_general" in in_step

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 
 import jaxswarm
 from jaxswarm.hardware import chunk
@@ -9,6 +10,7 @@ from jaxswarm.runs.records import rows
 OPTIMUM = 140.883  # of two drones
 
 
+@pytest.mark.slow
 def test_a_short_run_reaches_95_percent_of_the_optimum(optimised):
     env = jaxswarm.make("navigation", num_drones=2)
     ppo = PPO.for_task(env, {"total_steps": 500_000})

@@ -43,4 +43,4 @@ def test_egocentric_rows_fit_any_team_and_grid():
 @pytest.mark.parametrize("unit", [1, 10])
 def test_the_dqn_recipe_follows_the_scale_of_rewards(unit):
     env = custom([(0, 0, 0)], [(1, 1, 0)], goal_reward=100 * unit)
-    assert env.recipes("dqn")["default"]["reward"]["task"] == pytest.approx(0.02 / unit)
+    assert jaxswarm.DQN.recipes(env)["default"]["reward"]["task"] == pytest.approx(0.02 / unit)

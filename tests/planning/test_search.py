@@ -86,6 +86,7 @@ def test_fingerprints_tell_states_and_depths_apart():
     assert len(np.unique(marks)) == 2000
 
 
+@pytest.mark.slow
 def test_search_finds_the_way_round_a_wall_that_stops_its_heuristic():
     wall = {
         "grid_size": [10, 10, 1],
@@ -112,6 +113,7 @@ def test_the_hybrid_is_paid_no_potential_at_a_time_out():
     assert LearnedGuide(DQN(), None).reward(env, before, last) == 0
 
 
+@pytest.mark.slow
 def test_the_planning_benchmark_reports_time_and_depth(tmp_path):
     planning.main(f"--mcts 16 --episodes 20 --json {tmp_path / 'out.json'}".split())
     row = json.loads((tmp_path / "out.json").read_text())["results"]["mcts, 16"]
@@ -131,6 +133,7 @@ def test_search_runs_on_recharge():
     assert episodes["delivered"].mean() > 0.3
 
 
+@pytest.mark.slow
 def test_the_hybrid_sees_past_its_depth_by_a_trained_dqn(tmp_path):
     env = Gamble.create(scale=0.6)
     options = {"total_steps": 60_000, "n_step": 1, "learning_rate": 5e-3, "final_epsilon": 0.3}

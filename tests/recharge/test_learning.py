@@ -10,15 +10,18 @@ from jaxswarm.envs.recharge.scoring import REWARDS
 from jaxswarm.evaluation.intervals import Estimate
 from jaxswarm.hardware import chunk
 from jaxswarm.learners.ppo import PPO
+from jaxswarm.runs.config import learner_class
 
 
 @pytest.mark.parametrize("learner", ["ppo", "dqn"])
 @pytest.mark.parametrize("settings", [{"reward": "lazy"}, {"weights": {"move": 0.01}}])
 def test_a_chosen_reward_is_trained_on_as_it_is(learner, settings):
-    assert "reward" not in jaxswarm.make("recharge", **settings).recipes(learner)["default"]
-    assert "reward" in jaxswarm.make("recharge").recipes(learner)["default"]
+    recipes = learner_class(learner).recipes
+    assert "reward" not in recipes(jaxswarm.make("recharge", **settings))["default"]
+    assert "reward" in recipes(jaxswarm.make("recharge"))["default"]
 
 
+@pytest.mark.slow
 def test_a_policy_trained_on_one_fleet_serves_a_larger_one(optimised):
     env = jaxswarm.make("recharge")
     ppo = PPO.for_task(env, {"total_steps": 200_000, "num_envs": 32, "num_minibatches": 8})
@@ -47,10 +50,11 @@ def test_the_study_changes_one_thing_at_a_time_under_one_compilation():
 
 def test_the_studys_table_counts_idle_seeds():
     seeds = [dict.fromkeys(lazy_agent.COLUMNS, Estimate(x, x, x, 1)) for x in (1.0, 1.0, 0.25)]
-    row = lazy_agent.table_row(lazy_agent.Arm("lazy"), seeds)
-    assert row.startswith("| lazy | 2 of 3 | 0.750 [")
+    row = lazy_agent.table_row(lazy_agent.Arm("lazy"), seeds[-1], seeds)
+    assert row.startswith("| lazy | 2 of 3 | 0.250 [")
 
 
+@pytest.mark.slow
 def test_the_study_writes_its_table_json_and_plot(tmp_path, monkeypatch):
     arms = [lazy_agent.Arm("lazy"), lazy_agent.Arm("lazy", "(idle script)", script="idle")]
     monkeypatch.setattr(lazy_agent, "arms", lambda: arms)

@@ -9,17 +9,15 @@ import sys
 import time
 
 import jax
-import numpy as np
 import pytest
-from jaxswarm.learners.footprint import Sizes
 from locations import ROOT
-from probes import Probe
+from probes import Probe, update_program
 from running import launch, python, refusal, weights
 
 import jaxswarm
 from jaxswarm import cpu
 from jaxswarm.commands import training
-from jaxswarm.hardware import chunk, devices
+from jaxswarm.hardware import devices, limits, memory
 from jaxswarm.runs import hosts, logs, loop
 from jaxswarm.runs.config import RunConfig, learner_class
 from jaxswarm.runs.loop import resume
@@ -71,6 +69,7 @@ def job():
     return [["--coordinator", address, "--num-processes", 2, "--process-id", n] for n in (0, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["ppo", "dqn"])
 def test_four_devices_share_the_worlds_and_keep_equal_weights(learner, tmp_path):
     found = held(python(SPY, learner, *OPTIONS.split(), "--out", tmp_path, JAX_NUM_CPU_DEVICES="4"))
@@ -89,6 +88,7 @@ def test_a_command_splits_the_cpu_also_to_repeat_a_run(finished, tmp_path):
     assert held(python(SPY, "ppo", "--config", finished, *options))["rows"] == [8]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("learner", "victim"), [("ppo", 1), ("dqn", 0)])
 def test_two_processes_end_when_one_is_lost_and_resume(learner, victim, tmp_path):
     fewer = {"ppo": ["--num-epochs", 1, "--num-minibatches", 4], "dqn": ["--gradient-steps", 4]}
@@ -136,7 +136,7 @@ def test_slurm_settings_are_read(monkeypatch, capsys):
 @pytest.fixture
 def accelerator(monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(devices, "memory_limit", lambda: 16 * 2**30)
+    monkeypatch.setattr(limits, "memory_limit", lambda: 16 * 2**30)
 
 
 def test_an_accelerator_gets_its_recipe_unless_the_options_or_the_memory_shrink_it(
@@ -155,7 +155,7 @@ def test_an_accelerator_gets_its_recipe_unless_the_options_or_the_memory_shrink_
         assert chosen(**options) == "default"
     assert chosen("default") == chosen(env=Probe.create()) == "default"
     assert chosen("accelerator", num_envs=64) == "accelerator"
-    monkeypatch.setattr(devices, "memory_limit", lambda: 2**27)
+    monkeypatch.setattr(limits, "memory_limit", lambda: 2**27)
     assert chosen() == "default"
 
 
@@ -204,7 +204,7 @@ def fake_driver(folder, monkeypatch, answer):
 @pytest.mark.parametrize("answer", ["GPU 0: NVIDIA H100", "No devices were found"])
 def test_the_first_line_names_the_devices_and_an_unused_gpu(answer, tmp_path, monkeypatch, capsys):
     fake_driver(tmp_path, monkeypatch, answer)
-    monkeypatch.setattr(loop, "complete", lambda folder: loop.Run(folder.path, [], None))
+    monkeypatch.setattr(loop, "complete", lambda folder, **_: loop.Run(folder.path, [], None))
     training.main("ppo", ["--env", "probe", "--out", str(tmp_path / "run")])
     first = capsys.readouterr().err.splitlines()[0]
     assert "× cpu" in first
@@ -262,27 +262,23 @@ def test_a_run_that_cannot_fit_is_refused_first(learner, argv, advice, tmp_path,
 def test_the_estimate_is_near_the_compilers_own(name):
     env = jaxswarm.make("navigation")
     learner = learner_class(name).for_task(env, {"num_envs": 2048})
-    states = chunk.shapes(learner, env, np.uint32([0]))
-    used = (
-        chunk.programs(learner)[1].lower(learner, states, np.int32(1)).compile().memory_analysis()
-    )
-    estimate = sum(need.size for need in learner.needs(Sizes.of(env, learner.network)))
+    used = update_program(learner, env)[0].lower().compile().memory_analysis()
+    estimate = sum(need.size for need in memory.needs(learner, env))
     assert 0.5 < estimate / (used.argument_size_in_bytes + used.temp_size_in_bytes) < 2
 
 
 def test_runs_on_a_cpu_take_turns_with_no_copy_and_the_estimate_knows(monkeypatch):
     env = jaxswarm.make("navigation", num_drones=1)
     learner = learner_class("dqn").for_task(env)
-    states = chunk.shapes(learner, env, np.uint32([0]))
-    program = chunk.programs(learner)[1].lower(learner, states, np.int32(1)).compile()
+    program = update_program(learner, env)[0].lower().compile()
     used = program.memory_analysis()
     assert used.temp_size_in_bytes < used.argument_size_in_bytes / 2
     total = (3 * used.argument_size_in_bytes + used.temp_size_in_bytes) * devices.mesh(learner).size
-    monkeypatch.setattr(devices, "memory_limit", lambda: 0.85 * total)
+    monkeypatch.setattr(limits, "memory_limit", lambda: 0.85 * total)
     with pytest.raises(jaxswarm.InputError, match="fewer than 3 seeds"):
-        devices.check_memory(learner, env, 3)
-    monkeypatch.setattr(devices, "memory_limit", lambda: 1.2 * total)
-    devices.check_memory(learner, env, 3)
+        memory.check_memory(learner, env, 3)
+    monkeypatch.setattr(limits, "memory_limit", lambda: 1.2 * total)
+    memory.check_memory(learner, env, 3)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to some cores")

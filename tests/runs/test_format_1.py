@@ -34,14 +34,12 @@ def test_a_policy_scores_as_it_did(folder):
 
 
 def test_a_checkpoint_trains_on(folder):
-    config = json.loads((folder / "config.json").read_text())
-    config["options"]["total_steps"] += 10_000
-    (folder / "config.json").write_text(json.dumps(config))
+    total_steps = json.loads((folder / "config.json").read_text())["options"]["total_steps"]
     checkpoint, curve = folder / "checkpoints" / "latest.npz", logs.read(folder, "train")
     before = weights(checkpoint)
-    run = resume(folder)
+    run = resume(folder, total_steps + 10_000)
     after = weights(checkpoint)
-    assert after.keys() == before.keys() | {"worlds/resting"}
+    assert after.keys() == before.keys() | {"worlds/resting", "worlds/state/rounding", "memory"}
     assert 0 < after["num_updates"] - before["num_updates"] < 6
     assert logs.read(folder, "train")[: len(curve)] == curve
     assert run.report.results[folder.name]["discounted_return"].mean > 50
@@ -56,7 +54,7 @@ def test_a_replay_keeps_every_row_at_its_age():
     old, new = weights(checkpoint), weights(checkpoint)
     for arrays in (old, new):  # As after time-outs, which added a row to single lanes.
         arrays["replay/head"][0, ::3] -= 1
-    new = migrations.checkpoint(new)
+    new = migrations.checkpoint(new, like={})
     assert len(np.unique(old["replay/head"])) > len(np.unique(new["replay/head"])) == 1
     for name in (name for name in old if name.startswith("replay/rows/")):
         np.testing.assert_array_equal(by_age(new, name), by_age(old, name))
@@ -65,4 +63,4 @@ def test_a_replay_keeps_every_row_at_its_age():
 def test_a_run_of_the_withdrawn_quick_recipe_has_only_options_that_still_exist():
     config = json.loads((ROOT / "tests" / "format_1" / "ppo" / "config.json").read_text())
     config["options"] |= {"max_devices": 1, "optimise_code": False}
-    assert not RunConfig.from_document(config).learner.optimise_code
+    assert not RunConfig.from_document(config).run.optimise_code

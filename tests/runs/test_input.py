@@ -76,7 +76,7 @@ def test_a_runs_saved_config_repeats_it(finished, tmp_path):
 
 
 def test_a_sweep_goes_on_top_of_a_saved_config(finished, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_sweep", lambda folder: None)
+    monkeypatch.setattr(training, "_sweep", lambda *_: None)
     swept = ["--sweep.network.policy-widths", "[8,8]", "[16]", "--out", str(tmp_path)]
     training.main("ppo", ["--config", str(finished), *swept])
     options = [json.loads(p.read_text())["options"] for p in sorted(tmp_path.glob("*/config.json"))]
@@ -121,6 +121,7 @@ def test_a_damaged_checkpoint_is_named_and_nothing_changes(damage, finished, tmp
     assert before.items() <= contents(folder).items()
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up_gets_one_message_and_the_run_resumes(tmp_path):
     pytest.importorskip("resource")
     program = """

@@ -83,14 +83,14 @@ def test_a_split_cpu_plays_and_trains_on_two_devices_unless_limited():
 import json, jax, numpy as np
 from jaxswarm import cpu
 from jaxswarm.learners.ppo import PPO
-from jaxswarm.hardware.devices import mesh
+from jaxswarm.hardware.devices import Setup, mesh
 cpu.split()
 def draws(rows):
     step = lambda key, x: jax.random.bits(key, x.shape)
     key = jax.device_put(jax.random.key(0), jax.devices()[0])
     x = jaxswarm.play(step, key, jax.numpy.zeros(rows, np.uint32), 1)
     return [len(x.devices()), len(set(x.tolist()))]
-print(json.dumps([draws(8), draws(7), mesh(PPO()).size, mesh(PPO(max_devices=1)).size]))
+print(json.dumps([draws(8), draws(7), mesh(PPO()).size, mesh(PPO(), Setup(1)).size]))
 """
     out, err = python(program).communicate(timeout=120)
     assert out, err

@@ -83,6 +83,7 @@ def test_each_seed_has_its_own_policy_and_curves(finished, tmp_path):
     assert np.array_equal(loaded.params["Dense_0"]["kernel"], first["Dense_0/kernel"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learner", "signals"),
     [("ppo", [signal.SIGINT, signal.SIGKILL]), ("dqn", [signal.SIGTERM])],
@@ -124,12 +125,11 @@ def test_a_run_killed_before_its_first_checkpoint_resumes_from_the_start(finishe
 def test_a_nan_stops_the_run_and_keeps_the_last_checkpoint(tmp_path, monkeypatch, capsys):
     advance = chunk.advance
 
-    def spoil(learner, states, count):
+    def spoil(learner, states, *rest):
         if states.num_updates[0] > 20:
-            states = states.replace(
-                policy=states.policy.replace(env=Probe(np.float32([np.nan]), "cue", 3))
-            )
-        return advance(learner, states, count)
+            env = jax.tree.map(lambda x: jax.device_put(np.nan * x, x.sharding), states.policy.env)
+            states = states.replace(policy=states.policy.replace(env=env))
+        return advance(learner, states, *rest)
 
     monkeypatch.setattr(chunk, "advance", spoil)
     argv = [*SMALL.split(), "--checkpoint-seconds", "0", "--out", str(tmp_path)]
@@ -199,7 +199,8 @@ def test_policies_that_cannot_be_used_are_refused(finished, tmp_path):
         ("--env.num-drones 4 1", "(low, high) pair"),
         ("--reward.fund 1", "Did you mean 'found'"),
         ("--network.encoder planes", "use convnext"),
-        ("--network 5", "is a group"),
+        ("--network spares", "unknown network"),
+        ("--reward 5", "is a group"),
         ("--recipe best", "unknown ppo recipe"),
     ],
 )
@@ -251,7 +252,7 @@ def test_a_policy_with_a_central_critic_loads_on_another_team(tmp_path):
     config = RunConfig.resolve("ppo", env, "default", {"network": {"central_critic": True}})
     blank = jax.eval_shape(NetworkPolicy.untrained, jax.random.key(0), env, config.learner.network)
     policy = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), blank)
-    RunFolder(tmp_path, config).save_policy(0, 1, policy, final=True)
+    RunFolder(tmp_path, config).save_policy(0, 1, policy, "policy.npz")
     larger = jaxswarm.make("search", num_drones=5)
     loaded, ts = (
         jaxswarm.load_policy(tmp_path, larger),

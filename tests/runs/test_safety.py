@@ -19,7 +19,7 @@ import jaxswarm
 from jaxswarm import progress
 from jaxswarm.commands import console, evaluation, sweep, training
 from jaxswarm.evaluation import cells
-from jaxswarm.hardware import devices
+from jaxswarm.hardware import limits
 from jaxswarm.runs import files, locks, logs, loop
 from jaxswarm.runs.folder import RunFolder
 
@@ -78,7 +78,7 @@ def test_a_sweep_killed_while_it_makes_its_folders_goes_on(writes, tmp_path, mon
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="killed"):
         patch.setattr(files, "write_text", die)
         training.main("ppo", [*argv, "--out", str(tmp_path)])
-    monkeypatch.setattr(training, "_sweep", lambda folder: None)
+    monkeypatch.setattr(training, "_sweep", lambda *_: None)
     training.main("ppo", [*argv, "--resume" if writes else "--out", str(tmp_path)])
     assert [RunFolder.open(tmp_path / f"run_{n}").config.learner.clip for n in (0, 1)] == [0.1, 0.2]
 
@@ -203,14 +203,14 @@ def test_the_memory_limit_is_the_lowest_that_applies(groups, file, tmp_path, mon
     (tmp_path / file).write_text(f"{2**27}\n")
     (tmp_path / "memory.max").write_text("max\n")
     (tmp_path / "cgroup").write_text(groups)
-    monkeypatch.setattr(devices, "OWN_CGROUPS", tmp_path / "cgroup")
-    monkeypatch.setattr(devices, "CGROUP_ROOT", tmp_path)
-    assert devices.memory_limit() == 2**27
+    monkeypatch.setattr(limits, "OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(limits, "CGROUP_ROOT", tmp_path)
+    assert limits.memory_limit() == 2**27
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "16")
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
-    assert devices.memory_limit() == 2**26
+    assert limits.memory_limit() == 2**26
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "32")
-    assert devices.memory_limit() == 2**25
+    assert limits.memory_limit() == 2**25
 
 
 def test_a_damaged_entry_of_the_cache_is_replaced_without_a_word(tmp_path):

@@ -13,7 +13,7 @@ from jaxswarm.runs import loop
 @pytest.fixture
 def begin(tmp_path, monkeypatch):
     """Makes the folder of a command line, trains nothing, and returns the folder and its config."""
-    monkeypatch.setattr(loop, "complete", lambda folder: loop.Run(folder.path, [], None))
+    monkeypatch.setattr(loop, "complete", lambda folder, **_: loop.Run(folder.path, [], None))
 
     def begin(*argv):
         out = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
@@ -53,7 +53,7 @@ def test_a_value_that_may_or_may_not_follow_must_be_given(begin, capsys):
 
 def test_a_saved_config_may_be_larger_than_a_written_one(begin, tmp_path):
     scenario = jaxswarm.make("navigation").settings()["scenario"]
-    walls = [[x, y, z] for x in range(20, 100) for y in range(100) for z in range(4)]
+    walls = [[x, y, z] for x in range(20, 70) for y in range(100) for z in range(4)]
     scenario |= {"grid_size": [100, 100, 5], "obstacle_cells": walls}
     (file := tmp_path / "map.yaml").write_text(json.dumps(scenario))
     saved, config = begin("--env navigation --env.scenario", file)

@@ -46,7 +46,8 @@ def test_numbers_share_one_program_and_each_run_is_as_alone(finished, tmp_path, 
     # As if it had been killed with some of its runs saved and others not.
     expected = weights(tmp_path / "run_1" / "policy.npz")
     shutil.rmtree(tmp_path / "run_3" / "checkpoints")
-    (tmp_path / "run_3" / "policy.npz").unlink()
+    for name in ("policy.npz", ".checkpointed"):
+        (tmp_path / "run_3" / name).unlink()
     training.main("ppo", [*SWEEP, "--resume", str(tmp_path)])
     assert calls == {(4, (64, 64)), (1, (64, 64))}
     chex.assert_trees_all_equal(weights(tmp_path / "run_1" / "policy.npz"), expected)

@@ -148,6 +148,7 @@ def test_bit_planes_agree_with_plain_arrays(size, seed):
     assert_array_equal(reached, regions == regions[row, column])
 
 
+@pytest.mark.slow
 def test_contract_with_a_large_team_on_a_large_grid():
     settings = {
         "vision_radius": (0, 64),

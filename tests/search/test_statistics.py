@@ -46,6 +46,7 @@ def test_maps(density):
     assert counts.min() > 430
 
 
+@pytest.mark.slow
 # (mean, standard error) of success, SPL, time to find and coverage over 500 episodes
 @pytest.mark.parametrize(
     ("name", "settings", "expected"),

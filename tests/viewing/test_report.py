@@ -81,7 +81,7 @@ def test_the_command_keeps_a_name_as_text_and_replaces_only_if_told(tmp_path, ca
     ("other", "file", "content", "message"),
     [
         ("missing", None, "", "missing is not a run: it is no folder"),
-        ("run/checkpoints", None, "", "is not a run: it holds no config.json"),
+        (".", None, "", "is not a run: it holds no config.json"),
         ("defense", None, "", "run is a run of navigation and defense one of defense"),
         ("run", "results.json", "{}", "results.json is damaged"),
         ("run", "metrics.jsonl", "", "has logged nothing yet"),

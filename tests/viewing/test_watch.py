@@ -14,7 +14,7 @@ from jaxswarm import InputError
 from jaxswarm.commands import watch as command
 from jaxswarm.envs.contract import Episode
 from jaxswarm.evaluation.episodes import BLOCK, final_key
-from jaxswarm.viewing import Film, record, replay, show, watch, worst_episode
+from jaxswarm.viewing import Film, record, recording, show, watch, worst_episode
 from jaxswarm.viewing.stage import Stage
 
 KEY = jax.random.key(3)
@@ -91,7 +91,7 @@ def test_a_failure_gets_no_time_to_find():
     env = jaxswarm.make("search")
     values = dict.fromkeys(env.metrics, 0) | {"time_to_find": 200}
     steps = [types.SimpleNamespace(metrics=values | {"success": found}) for found in (0, 1)]
-    lines = [replay.describe(env, Episode((), steps), time, "time_to_find") for time in (0, 1)]
+    lines = [recording.describe(env, Episode((), steps), time, "time_to_find") for time in (0, 1)]
     assert [line.split(",  ")[-1] for line in lines] == ["no time_to_find", "time_to_find 200"]
 
 
@@ -168,7 +168,7 @@ def test_what_cannot_be_drawn_gets_a_message(film, monkeypatch):
         watch(Probe.create(), "a policy that is never loaded")
     with pytest.raises(InputError, match="not one state"):
         show(film.env, jax.tree.map(lambda x: x[None], state))
-    monkeypatch.setattr(replay, "MAX_BYTES", 1000)
+    monkeypatch.setattr(recording, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="too long to draw"):
         watch(film.env, "random")
 

@@ -1,6 +1,7 @@
 """The frozen pytrees that tasks, policies and learners are, and the names of a tree's leaves."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -25,7 +26,16 @@ class Node:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
+        # A field may take the name of an inherited method or property, which is no default for it.
+        types = inspect.get_annotations(cls).items()
+        members = [
+            n for n, kind in types if "ClassVar" not in str(kind) and _is_member(cls.__base__, n)
+        ]
+        for name in members:
+            setattr(cls, name, vars(cls).get(name, dataclasses.field()))
         fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))
+        for name in members:
+            setattr(cls, name, vars(cls).get(name))
         leaves = [field.name for field in fields if field.metadata.get("pytree_node", True)]
         fixed = [field.name for field in fields if field.name not in leaves]
 
@@ -41,6 +51,12 @@ class Node:
     def replace(self, **changes: Any) -> Self:
         """A copy with other values in some fields. They are not checked."""
         return dataclasses.replace(self, **changes)
+
+
+def _is_member(kind: Any, name: str) -> bool:
+    found = getattr(kind, name, None)
+    is_field = name in getattr(kind, "__dataclass_fields__", ())
+    return not is_field and (isinstance(found, property) or inspect.isfunction(found))
 
 
 def named_leaves(tree: Any) -> dict[str, Any]:

@@ -185,3 +185,13 @@ def test_only_a_central_critic_needs_the_global_state():
     assert not hasattr(ParallelEnv(Bare.create()), "state_space")
     with pytest.raises(jaxswarm.InputError, match=r"give Bare a method global_state"):
         PPO.for_task(Bare.create(), {"network": {"central_critic": True}})
+
+
+def test_a_setting_may_have_the_name_of_a_member_of_env():
+    class Table(jaxswarm.Env):
+        transition: jax.Array
+        num_agents: int = jaxswarm.static()
+        scale: float
+
+    env = jax.tree.map(lambda x: 2 * x, Table(np.float32(3), 5, 1.0))
+    assert (env.transition, env.num_agents, env.scale) == (6, 5, 2)

@@ -97,6 +97,7 @@ class AutoReset(Node):
 
     @usual_flags
     def reset(self, key: Array) -> Worlds:
+        """The first worlds. Their `state`, `obs` and `action_mask` start with [env]."""
         return self._starts(jax.random.split(key, self.num_envs))
 
     @usual_flags

@@ -74,6 +74,7 @@ class TimeStep(struct.PyTreeNode):
 
     @property
     def done(self) -> Array:
+        """bool[]: terminated or truncated."""
         return self.terminated | self.truncated
 
 

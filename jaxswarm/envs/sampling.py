@@ -43,10 +43,9 @@ def sample_allowed(key: Array, action_mask: Array) -> Array:
 
 
 def pick_allowed(draw: Array, action_mask: Array) -> Array:
-    """`sample_allowed` from uniform draws, float32[...].
-
-    Counts on the mask's bits, 32 to a word: several times faster than a running sum of flags.
-    """
+    """int32[...]: uniform over the allowed actions, from uniform draws, float32[...], and a mask,
+    bool[..., action]."""
+    # Counts on the mask's bits, 32 to a word: several times faster than a running sum of flags.
     num_actions = action_mask.shape[-1]
     width, worlds = min(num_actions, 32), action_mask.shape[:-1]
     flags = jnp.pad(action_mask, [*((0, 0) for _ in worlds), (0, -num_actions % width)])

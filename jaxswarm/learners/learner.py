@@ -59,7 +59,7 @@ class Learner(Options):
 
     name: ClassVar[str]  # by default, that of the class
     _registered_as: ClassVar[str] = "learner"
-    # The options of the built-in optimizer, on which a user's own has no use for them.
+    # The options of the built-in optimizer, which a user's own would ignore.
     ADAM_OPTIONS: ClassVar[tuple[str, ...]] = (
         *("learning_rate", "final_learning_rate", "adam_epsilon", "weight_decay"),
     )
@@ -324,10 +324,12 @@ class Learner(Options):
 
     @property
     def steps_per_update(self) -> int:
+        """Of all worlds together."""
         return self.num_envs * self.rollout_steps
 
     @property
     def total_updates(self) -> int:
+        """As many as reach `total_steps`."""
         return -(-self.total_steps // (self.num_shares * self.steps_per_update))
 
     def _transformation(self) -> optax.GradientTransformation:

@@ -247,7 +247,7 @@ class Walk(jaxswarm.Env):
         return {"place": jnp.zeros(self.num_agents, int), "time": jnp.int32(0)}
 
     def transition(self, key, state, action):
-        return {"place": state["place"] + action, "time": state["time"] + 1}, -1
+        return {"place": state["place"] + action, "time": state["time"] + 1}, action - 1
 
     def ending(self, state):
         return (state["place"] >= self.length).all(), state["time"] >= 8

@@ -12,7 +12,7 @@ import jaxswarm
 from benchmarks import command, flops
 from benchmarks.harness import OURS, Bench, Clock, Row, Work
 from benchmarks.learners import trainer, training_rate
-from benchmarks.peers.task import WIDTHS, FlatTask
+from benchmarks.peers import WIDTHS
 from benchmarks.report import COSTS, Part, Plot
 from jaxswarm.envs.contract import Env
 from jaxswarm.hardware.devices import Setup
@@ -87,11 +87,10 @@ def theirs(clock: Clock, task: str, name: str, library: str, **options: Any) -> 
     peer = importlib.import_module(f"benchmarks.peers.{PEERS[library]}")
 
     def build() -> Work:
-        flat = FlatTask(env, learner, learner.num_envs)
         if name == "dqn":
-            return peer.dqn(flat, learner, **options)
+            return peer.dqn(env, learner, **options)
         size = {"minibatch_size": learner.steps_per_update // learner.num_minibatches}
-        return peer.ppo(flat, 0, learner.to_document() | size | options)
+        return peer.ppo(env, learner, 0, learner.to_document() | size | options)
 
     return training_rate(clock, build, learner.steps_per_update)[0]
 

@@ -18,8 +18,8 @@ from benchmarks import (
     suite,
     time_to_score,
 )
-from benchmarks.peers.task import FlatTask
 from benchmarks.scores import SCORES, Score
+from jaxswarm.networks.policy import input_shapes
 
 PART = report.Part(
     "made_up",
@@ -93,7 +93,7 @@ def test_bad_options_are_refused_before_any_work(options, tmp_path, capsys):
 
 def test_flops_are_those_of_the_layers_shapes():
     env, ppo = equal_work.setting("navigation", "ppo")
-    first = 2 * FlatTask(env, ppo, 1).width * 64  # Its input needs no gradient.
+    first = 2 * input_shapes(env, ppo.network)[1].vector.size * 64  # Its input needs no gradient.
     rest = 2 * (2 * 64 * 64 + 64 * 8 + 64)
     assert flops.per_step(ppo, env) == 2 * first + rest + 4 * (4 * first + 3 * rest)
 

@@ -1,7 +1,6 @@
 """rejax's PPO and DQN on our tasks."""
 # mypy: disable-error-code=import-not-found
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,53 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import rejax
-from gymnax.environments import spaces
 from jax import Array
 from rejax.buffers import ReplayBuffer
 
 from benchmarks.harness import Row
-from benchmarks.peers.task import WIDTHS, FlatTask
-from jaxswarm.networks import joint
-
-
-@dataclasses.dataclass(frozen=True)
-class Gymnax:
-    """The spaces that rejax asks a gymnax task for. The team has one joint action."""
-
-    task: FlatTask
-    default_params = None
-
-    def __deepcopy__(self, memo: Any) -> "Gymnax":
-        return self
-
-    def action_space(self, params: None) -> Any:
-        return spaces.Discrete(self.task.env.num_actions**self.task.env.num_agents)
-
-    def observation_space(self, params: None) -> Any:
-        return spaces.Box(-np.inf, np.inf, (self.task.width,))
-
-
-class Batched:
-    """Replaces rejax's `vmap` over single worlds, which would draw a start in every step."""
-
-    env: Gymnax
-
-    def vmap_reset(self, keys: Array, params: None) -> Any:
-        return self.env.task.reset(keys[0])
-
-    def vmap_step(self, keys: Array, worlds: Any, action: Array, params: None) -> Any:
-        task = self.env.task
-        decode = jax.vmap(joint.decode, (0, None, None))
-        each = decode(action[:, None], task.env.num_agents, task.env.num_actions)
-        return *task.step(keys[0], worlds, each), {}
-
-
-class PPO(Batched, rejax.PPO):
-    pass
-
-
-class DQN(Batched, rejax.DQN):
-    pass
+from benchmarks.peers import WIDTHS, adapter_options
+from jaxswarm.adapters.gymnax import to_gymnax
+from jaxswarm.envs.contract import Env
+from jaxswarm.learners.learner import Learner
 
 
 class QuickReplay(ReplayBuffer):
@@ -94,11 +54,10 @@ def _strong(x: Any) -> Array:
     return jnp.asarray(x, jnp.asarray(x).dtype)
 
 
-def ppo(task: FlatTask, seed: int, options: Row) -> Training:
+def ppo(env: Env, learner: Learner, seed: int, options: Row) -> Training:
     """`options` have our names."""
-    gamma = float(task.learner.gamma(task.env))
-    algorithm = PPO.create(
-        env=Gymnax(task),
+    algorithm = rejax.PPO.create(
+        env=to_gymnax(env, **adapter_options(env, learner)),
         agent_kwargs={"hidden_layer_sizes": WIDTHS, "activation": "relu"},
         num_envs=options["num_envs"],
         num_steps=options["rollout_steps"],
@@ -108,14 +67,14 @@ def ppo(task: FlatTask, seed: int, options: Row) -> Training:
         max_grad_norm=options["max_grad_norm"],
         gae_lambda=options["gae_lambda"],
         ent_coef=options["entropy_weight"],
-        gamma=gamma,
+        gamma=float(learner.gamma(env)),
     )
     return Training(algorithm, seed)
 
 
-def dqn(task: FlatTask, learner: Any, quick_replay: bool) -> Training:
-    algorithm = DQN.create(
-        env=Gymnax(task),
+def dqn(env: Env, learner: Any, quick_replay: bool) -> Training:
+    algorithm = rejax.DQN.create(
+        env=to_gymnax(env, **adapter_options(env, learner)),
         agent="DuelingQNetwork",
         agent_kwargs={"activation": "relu"},
         num_envs=learner.num_envs,
@@ -126,7 +85,7 @@ def dqn(task: FlatTask, learner: Any, quick_replay: bool) -> Training:
         total_timesteps=learner.total_steps,
         learning_rate=learner.learning_rate,
         max_grad_norm=learner.max_grad_norm,
-        gamma=float(learner.gamma(task.env)),
+        gamma=float(learner.gamma(env)),
         polyak=1 - learner.target_rate,
         eps_start=learner.epsilon,
         eps_end=learner.final_epsilon,

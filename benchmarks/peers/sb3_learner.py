@@ -3,40 +3,39 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 import torch
-from gymnasium import spaces
-from jax import Array
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnv
 
 from benchmarks.harness import Row
-from benchmarks.peers.task import WIDTHS, FlatTask
+from benchmarks.peers import WIDTHS, adapter_options
+from jaxswarm.adapters.gymnasium import GymVectorEnv
+from jaxswarm.envs.contract import Env
+from jaxswarm.learners.learner import Learner
 
 
 class Worlds(VecEnv):
-    """One compiled call for each step of all worlds. As for rejax, a time-out is an end."""
+    """Gymnasium's vector interface as SB3's. As for rejax, a time-out is an end."""
 
     render_mode = None
 
-    def __init__(self, task: FlatTask, seed: int) -> None:
-        self.task, features = task, spaces.Box(-np.inf, np.inf, (task.width,))
-        super().__init__(task.simulator.num_envs, features, spaces.Discrete(task.env.num_actions))
-        self.key, self.reset_key = jax.random.split(jax.random.key(seed))
+    def __init__(self, worlds: GymVectorEnv) -> None:
+        self.worlds = worlds
+        super().__init__(
+            worlds.num_envs, worlds.single_observation_space, worlds.single_action_space
+        )
         self.infos: list[Row] = [{} for _ in range(self.num_envs)]
 
     def reset(self) -> np.ndarray:
-        features, self.worlds = _reset(self.task, self.reset_key)
-        return np.array(features)
+        return self.worlds.reset(seed=self._seeds[0])[0]
 
     def step_async(self, actions: np.ndarray) -> None:
-        action = actions.astype(np.int32).reshape(-1, self.task.env.num_agents)
-        self.key, features, self.worlds, *rest = _step(self.task, self.key, self.worlds, action)
-        self.outputs = features, *rest
+        self.actions = actions
 
     def step_wait(self) -> Any:
-        return *map(np.array, self.outputs), self.infos
+        obs, reward, terminated, truncated, _ = self.worlds.step(self.actions)
+        return obs, reward, terminated | truncated, self.infos
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         return [getattr(self, attr_name)] * self.num_envs
@@ -53,15 +52,6 @@ class Worlds(VecEnv):
     env_method = set_attr
 
 
-_reset = jax.jit(FlatTask.reset, static_argnums=0)
-
-
-@jax.jit(static_argnums=0)
-def _step(task: FlatTask, key: Array, worlds: Any, action: Array) -> Any:
-    key, step_key = jax.random.split(key)
-    return key, *task.step(step_key, worlds, action)
-
-
 class Training:
     def __init__(self, model: PPO) -> None:
         self.model = model
@@ -71,12 +61,11 @@ class Training:
         self.model.learn(steps, log_interval=None, reset_num_timesteps=False)
 
 
-def ppo(task: FlatTask, seed: int, options: Row) -> Training:
+def ppo(env: Env, learner: Learner, seed: int, options: Row) -> Training:
     """`options` have our names. PyTorch gets one thread unless `threads` is "all"."""
     if options.get("threads") != "all":
         torch.set_num_threads(1)
-    worlds = Worlds(task, seed)
-    gamma = float(task.learner.gamma(task.env))
+    worlds = Worlds(GymVectorEnv(env, learner.num_envs, **adapter_options(env, learner)))
     model = PPO(
         "MlpPolicy",
         worlds,
@@ -88,9 +77,9 @@ def ppo(task: FlatTask, seed: int, options: Row) -> Training:
         max_grad_norm=options["max_grad_norm"],
         gae_lambda=options["gae_lambda"],
         ent_coef=options["entropy_weight"],
-        gamma=gamma,
+        gamma=float(learner.gamma(env)),
         seed=seed,
     )
     worlds.reset()
-    worlds.step(np.zeros((task.simulator.num_envs, task.env.num_agents)))  # Compiles it.
+    worlds.step(worlds.worlds.action_space.sample())  # Compiles it.
     return Training(model)

@@ -1,6 +1,6 @@
-"""The tasks behind other libraries' interfaces.
+"""Our tasks behind other libraries' interfaces, and theirs behind ours.
 
-The `gymnasium` and `pettingzoo` modules need the `adapters` extra, so import them by name.
+The modules `gymnasium`, `pettingzoo`, `gymnax` and `jaxmarl` need extras, so import them by name.
 """
 
 from jaxswarm.adapters.multi_drone import MultiDroneUnc

@@ -27,7 +27,8 @@ AUTORESET_MODES = (AutoresetMode.SAME_STEP.value, AutoresetMode.NEXT_STEP.value)
 class GymEnv(gymnasium.Env):
     """One world of `task`, which is an `Env` or a name.
 
-    The options are `encoder`, `flatten`, `reward_weights`, and with a name, the task's settings.
+    The options are `encoder`, `flatten`, `reward_weights`, `shaping_discount`, and with a name,
+    the task's settings.
     """
 
     metadata = RENDER_METADATA  # `gymnasium.make` reads it from the class.

@@ -24,7 +24,9 @@ ByAgent = dict[str, Any]
 class ParallelEnv(pettingzoo.ParallelEnv):
     """One world of `task`, which is an `Env` or a name.
 
-    The options are `encoder`, `flatten`, `reward_weights`, and with a name, the task's settings.
+    The options are `encoder`, `flatten`, `reward_weights`, `shaping_discount`, and with a name,
+    the task's settings.
+
     An agent stays in `agents` for as long as its stream of values goes on, even if it can no
     longer act. It is terminated where that stream ends, and truncated where it bootstraps.
     """

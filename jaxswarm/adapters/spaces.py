@@ -30,8 +30,8 @@ def observation(view: View, shown: np.ndarray) -> Any:
     """New arrays from the records of `View.observe`, with any leading axes."""
     if not shown["bounded"].all():
         raise InputError(
-            f"the {view.network.encoder!r} encoder of {view.env.name} gave a value that is not within "
-            f"±{FEATURE_BOUND:g}, the bound of the observation space; scale its features down"
+            f"the {view.network.encoder!r} encoder of {view.env.name} gave a value that is not "
+            f"within ±{FEATURE_BOUND:g}, the bound of the observation space; scale its features down"
         )
     obs = shown["obs"]
     if view.flatten:

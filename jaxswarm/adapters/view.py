@@ -20,6 +20,7 @@ from jaxswarm.flags import usual_flags
 from jaxswarm.learners.learner import Learner
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.nodes import Node, named_leaves, static
+from jaxswarm.options import optional
 
 
 class View(Node):
@@ -29,6 +30,7 @@ class View(Node):
     network: NetworkConfig = static()  # for its encoder
     flatten: bool = static()
     reward_weights: tuple[tuple[str, float], ...] = static()
+    shaping_discount: float | None = static()  # None: the task's
     per_agent: bool = static()  # True: an observation for each agent. False: the team's.
 
     @classmethod
@@ -40,13 +42,15 @@ class View(Node):
         encoder: Any = None,
         flatten: bool = True,
         reward_weights: Mapping[str, float] | None = None,
+        shaping_discount: float | None = None,
         **settings: Any,
     ) -> Self:
         """Checks the options that all adapters share. `settings` are those of `make`."""
         if isinstance(task, Env) and settings:
             raise InputError(
                 f"unknown option {next(iter(settings))!r}. Choose from: encoder, flatten, "
-                "reward_weights, render_mode. A task's settings go with its name, or to `make`."
+                "reward_weights, shaping_discount, render_mode. A task's settings go with its "
+                "name, or to `make`."
             )
         env = task if isinstance(task, Env) else make(task, **settings)
         return cls(
@@ -54,6 +58,7 @@ class View(Node):
             network=NetworkConfig().override({"encoder": encoder}).for_task(env),
             flatten=checks.flag("flatten", flatten),
             reward_weights=_checked_weights(env, reward_weights),
+            shaping_discount=optional(checks.number)("shaping_discount", shaping_discount, 0, 1),
             per_agent=per_agent,
         )
 
@@ -76,7 +81,7 @@ class View(Node):
 
     def outcome(self, before: Worlds, ts: TimeStep) -> dict[str, Any]:
         """What a step came to. The reward is float32[stream], shaped as the learners shape it."""
-        learner = Learner(reward=dict(self.reward_weights))
+        learner = Learner(reward=dict(self.reward_weights), discount=self.shaping_discount)
         return {
             "reward": learner.learning_reward(self.env, before.potential, ts),
             "acted": ts.acted,

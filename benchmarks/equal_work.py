@@ -22,6 +22,7 @@ ONE_DEVICE = "one device"
 PEERS = {"rejax": "rejax_learners", "Stable-Baselines3": "sb3_learner"}  # and their modules
 # With one drone every library has the same actions, and so the same output layer.
 TASKS = ("navigation", "search")
+DENSE = {"encoder": "egocentric", "body": "dense"}
 WORK: dict[str, Row] = {
     "ppo": {
         "num_envs": 256,
@@ -29,7 +30,7 @@ WORK: dict[str, Row] = {
         "num_epochs": 4,
         "num_minibatches": 8,
         "normalise_reward": False,
-        "network": {"shared_widths": (), "policy_widths": WIDTHS, "value_widths": WIDTHS},
+        "network": DENSE | {"shared_widths": (), "policy_widths": WIDTHS, "value_widths": WIDTHS},
     },
     "dqn": {
         "num_envs": 128,
@@ -39,7 +40,7 @@ WORK: dict[str, Row] = {
         "replay_size": 2**15,
         "learning_starts": 2048,
         "n_step": 1,
-        "network": {"shared_widths": WIDTHS, "policy_widths": (), "value_widths": ()},
+        "network": DENSE | {"shared_widths": WIDTHS, "policy_widths": (), "value_widths": ()},
     },
 }
 

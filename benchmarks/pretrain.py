@@ -1,9 +1,11 @@
 """Trains one of the package's policies with the given command, and records how it was made.
 
 For example: python -m benchmarks.pretrain recharge train.ppo --env recharge --total-steps 2e7
+After the word `then`, another command goes on from the policy of the one before.
 """
 
 import argparse
+import itertools
 import resource
 import shlex
 import subprocess
@@ -18,6 +20,7 @@ from jaxswarm.commands.process import plain_errors
 from jaxswarm.runs import files
 from jaxswarm.runs.policies import POLICY_FILE
 
+THEN = "then"
 NO_TABLES = ["--episodes", "0", "--num-evaluations", "0"]
 
 
@@ -38,13 +41,20 @@ def main(argv: list[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if _git("status", "--porcelain", "--", "*.py"):
         raise InputError("commit your changes first, so that the policy can name its commit")
+    groups = itertools.groupby(args.command, THEN.__eq__)
+    stages = [list(words) for is_break, words in groups if not is_break]
     origin = {
-        "command": shlex.join(["python", "-m", *args.command]),
+        "command": ", and from its policy: ".join(shlex.join(["python", "-m", *s]) for s in stages),
         "commit": _git("rev-parse", "HEAD"),
         "hardware": args.hardware,
     }
-    with tempfile.TemporaryDirectory() as run:
-        subprocess.run([sys.executable, "-m", *args.command, *NO_TABLES, "--out", run], check=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        start: list[str] = []
+        for number, stage in enumerate(stages):
+            run = str(Path(scratch, str(number)))
+            command = [sys.executable, "-m", *stage, *start, *NO_TABLES, "--out", run]
+            subprocess.run(command, check=True)
+            start = ["--init-from", run]
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         ship(args.name, Path(run), origin | {"cpu_seconds": round(used.ru_utime + used.ru_stime)})
 

@@ -34,7 +34,7 @@ class Assign(jaxswarm.Policy):
     """For simple spread: shares out the landmarks by least total distance, and flies there."""
 
     def act(self, key: Array, memory: Any, obs: Array, action_mask: Array) -> tuple[Any, Array]:
-        """Row i of `obs` starts with agent i's velocity, its position and the landmarks' offsets."""
+        """A row of `obs` starts with the velocity, the position and the landmarks' offsets."""
         num, agents = len(obs), np.arange(len(obs))
         velocity, offsets = obs[:, :2], obs[:, 4 : 4 + 2 * num].reshape(num, num, 2)
         plans = jnp.array(list(itertools.permutations(range(num))))

@@ -58,7 +58,7 @@ def flag(name: str, value: Any) -> bool:
 
 
 def is_none(value: Any) -> bool:
-    return str(value).lower() in ("none", "null")
+    return value is None or (isinstance(value, str) and value.lower() in ("none", "null"))
 
 
 def items(name: str, value: Any, one_number: str) -> list[Any]:

@@ -85,7 +85,7 @@ def test_checkpoints_are_an_axis_and_a_script_is_played_once(tmp_path, monkeypat
     table, _ = run(tmp_path, "--checkpoints --split length --policy random mine")
     whole = [row for row in table.rows if not row.among]
     assert [(row.point[sweeps.STEPS], row.policy) for row in whole] == [
-        (steps, name) for steps in (200, 1000) for name in ("random", "mine")
+        (steps, name) for steps in (200, 1000) for name in ("random", "mine, seed 3")
     ]
     assert len(played) == 3
     last = jaxswarm.evaluate(env, policy, final_key(0), 40)["score"].mean()

@@ -17,7 +17,7 @@ MPE = "MPE_simple_spread_v3"
 
 
 def stepping(clock: Clock, sizes: list[int], loop: str) -> list[Row]:
-    env = jaxmarl.make(MPE)
+    env: Any = jaxmarl.make(MPE)
     choices = (env.num_agents, env.action_space(env.agents[0]).n)
 
     def reset(key: Array, size: int) -> Any:

@@ -31,7 +31,7 @@ def observation(view: View, shown: np.ndarray) -> Any:
     if not shown["bounded"].all():
         raise InputError(
             f"the {view.network.encoder!r} encoder of {view.env.name} gave a value that is not "
-            f"within ±{FEATURE_BOUND:g}, the bound of the observation space; scale its features down"
+            f"within ±{FEATURE_BOUND:g}, the observation space's bound; scale its features down"
         )
     obs = shown["obs"]
     if view.flatten:

@@ -245,10 +245,11 @@ class Env(Node):
 
     def settings(self) -> dict[str, Any]:
         """Plain values with which `make` rebuilds this task, whatever files have moved."""
-        return {name: _plain(getattr(self, name)) for name in keywords(type(self))}
+        return {name: plain(getattr(self, name)) for name in keywords(type(self))}
 
     def changes_from(self, settings: Mapping[str, Any]) -> list[str]:
-        return [name for name, value in self.settings().items() if settings.get(name) != value]
+        own = self.settings()
+        return [name for name in own | dict(settings) if settings.get(name) != own.get(name)]
 
     @property
     def num_agents(self) -> int:
@@ -431,9 +432,10 @@ def _missing(env: Env, member: str) -> InputError:
     return InputError(f"{type(env).__name__} must define {member}, as every task does")
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """A setting as JSON holds it."""
     if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if value is None or isinstance(value, str):
         return value
     array = np.asarray(value)

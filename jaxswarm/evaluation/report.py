@@ -36,8 +36,9 @@ class Report:
 
     @classmethod
     def from_document(cls, env: Env, document: Mapping[str, Any]) -> Self:
-        results = {
-            policy: {name: Estimate(**summary[name]) for name in env.metrics}
+        unknown = vars(Estimate(None, None, None, count=0))
+        results = {  # A task may have gained a metric since.
+            policy: {name: Estimate(**summary.get(name, unknown)) for name in env.metrics}
             for policy, summary in document["policies"].items()
         }
         return cls(env, document["episodes"], document["seed"], results)

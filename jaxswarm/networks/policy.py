@@ -119,7 +119,7 @@ class NetworkPolicy(Policy):
             held = {layer: weights for layer, weights in held.items() if layer in needed}
         problem = mismatch(needed, named_leaves(held))
         for setting, value in self.bound:
-            if json.dumps(env.settings()[setting]) != value:
+            if json.dumps(env.settings().get(setting)) != value:
                 problem = f"it knows only the {setting} that it was trained on"
         if problem:
             changed = ", ".join(env.changes_from(made_for())) or "none"

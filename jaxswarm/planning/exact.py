@@ -56,9 +56,7 @@ class OptimalPolicy(Policy):
     values: Array
 
     def for_env(self, env: Env) -> "OptimalPolicy":
-        same = (
-            isinstance(env, Navigation) and env.scenario.to_mapping() == self.scenario.to_mapping()
-        )
+        same = _fixed_scenario(env).to_mapping() == self.scenario.to_mapping()
         return self if same else optimal(env)
 
     @usual_flags
@@ -84,9 +82,7 @@ class OptimalPolicy(Policy):
 @usual_flags
 def optimal(env: Env) -> OptimalPolicy:
     """Solves a `navigation` scenario, or raises `InputError` at once if it is too large."""
-    if not isinstance(env, Navigation):
-        raise InputError(f"the optimal policy exists for navigation only, not for {env.name}")
-    scenario = env.scenario
+    scenario = _fixed_scenario(env)
     _check_size(scenario)
     drones = tuple(_tabulate(scenario, goal) for goal in scenario.goal_cells)
     values = [jnp.zeros([len(drone.cells) for drone in drones])]
@@ -103,6 +99,16 @@ def optimal_value(env: Env) -> float:
     """The highest expected discounted return of a `navigation` scenario."""
     policy = optimal(env)
     return float(policy.q_values(rules.initial_state(policy.scenario)).max())
+
+
+def _fixed_scenario(env: Env) -> Scenario:
+    if not isinstance(env, Navigation):
+        raise InputError(f"the optimal policy exists for navigation only, not for {env.name}")
+    if env.draws:
+        raise InputError("optimal needs fixed starts and goals: give a scenario, or a map and scen")
+    if env.scenario.swaps_collide and env.num_agents > 1:
+        raise InputError("optimal judges a step by where it ends, so it cannot have swaps_collide")
+    return env.scenario
 
 
 def _places(scenario: Scenario, goal: Array) -> np.ndarray:

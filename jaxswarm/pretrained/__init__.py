@@ -4,20 +4,27 @@ from pathlib import Path
 
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
+from jaxswarm.envs.navigation import Navigation
+from jaxswarm.envs.navigation.scenario import is_benchmark
 
 FOLDER = Path(__file__).parent
-# By task, the settings that its policies serve at one value only.
-BOUND = {"navigation": ("scenario",), "defense": ("observation",)}
 
 
 def file_for(env: Env) -> Path:
-    """The policy for a task as it is set. Most serve any setting, and `navigation`'s one map."""
+    """The policy for a task as it is set."""
     name = env.name
     if name == "defense":
         name += "_" + env.settings()["observation"]
-    elif name == "navigation":
-        name += f"_{min(env.num_agents, 4)}"
+    elif bound_settings(env):
+        name += f"_{env.num_agents}"
     path = FOLDER / f"{name}.npz"
     if not path.is_file():
         raise InputError(f"{env.name} has no pretrained policy; train one with python -m train.ppo")
     return path
+
+
+def bound_settings(env: Env) -> tuple[str, ...]:
+    """Those that this policy serves at one value only. The benchmark has its own specialists."""
+    if isinstance(env, Navigation) and is_benchmark(env.scenario):
+        return ("scenario",)
+    return ("observation",) if env.name == "defense" else ()

@@ -1,99 +1,94 @@
-"""The recipes of `navigation`, tuned on the benchmark and scaled to other scenarios."""
+"""The recipes of `navigation`, for any scenario or map."""
 
 from typing import Any
 
-import numpy as np
-
-MAX_EFFORT = 32
-MIN_WIDE_EFFORT = 4  # With thousands of worlds, a shorter run would have too few updates.
+# Nothing that it reads names a place, so what it learns holds on any map.
 NETWORK = {
-    "encoder": "egocentric",
-    "shared_widths": (64, 64),
+    "encoder": "routes",
+    "body": "sets",
+    "entity_widths": (16,),
+    "shared_widths": (16,),
     "policy_widths": (),
-    "value_widths": (),
+    "value_widths": (32,),
+}
+JOINT = {  # A score for each joint action, as published.
+    "gradient_steps": 5,
+    "batch_size": 256,
+    "replay_size": 750_000,
+    "replay_features": False,
+    "learning_rate": 2e-3,
+    "huber_delta": 100,
+    "network": {
+        "encoder": "egocentric",
+        "joint_actions": True,
+        "shared_widths": (64, 64),
+        "policy_widths": (64,),
+        "value_widths": (),
+    },
+}
+
+_PPO: dict[str, Any] = {
+    "total_steps": 500_000,
+    "num_envs": 128,
+    "rollout_steps": 16,
+    "num_epochs": 1,
+    "num_minibatches": 8,
+    "learning_rate": 0.015,
+    "gae_lambda": 0.68,
+    "reward": {"luck": -1.0},
+    "entropy_weight": 0.01,
+    "final_entropy_weight": 0,
+    "network": NETWORK,
+}
+_PPO_WIDE = {"total_steps": 3_000_000, "num_envs": 2048, "rollout_steps": 8}
+# Of `online_ppo`, which trains this long before each decision.
+_ONLINE = {
+    "num_envs": 64,
+    "rollout_steps": 8,
+    "num_minibatches": 2,
+    "learning_rate": 0.035,
+    "gae_lambda": 0.65,
+    "entropy_weight": 0.03,
+    "reward": {"luck": -0.5, "potential": 1.4},
+    "network": NETWORK | {"entity_widths": (), "value_widths": ()},
+}
+
+_DQN: dict[str, Any] = {
+    "total_steps": 300_000,
+    "num_envs": 128,
+    "rollout_steps": 4,
+    "gradient_steps": 4,
+    "batch_size": 128,
+    "replay_size": 50_000,
+    "replay_features": True,  # An observation may hold its episode's map and routes.
+    "n_step": 1,
+    "learning_rate": 0.01,
+    "max_grad_norm": 10,
+    "target_rate": 0.05,
+    "epsilon": 0.2,  # More would crash a large team within a few steps.
+    "final_epsilon": 0.02,
+    "network": NETWORK,
+}
+_DQN_WIDE = {
+    "total_steps": 2_400_000,
+    "num_envs": 2048,
+    "gradient_steps": 16,
+    "batch_size": 1024,
+    "replay_size": 200_000,
+    "learning_starts": 16_000,
+    "target_rate": 0.1,
 }
 
 
-def _effort(scenario: Any) -> int:
-    """A run's length, in runs of one drone on the benchmark, whose route is 9 steps long."""
-    ends = (np.asarray(scenario.start_cells), np.asarray(scenario.goal_cells))
-    starts, goals = (np.array(np.unravel_index(cells, scenario.clearance.shape)) for cells in ends)
-    routes = int(np.abs(goals - starts).max(0).sum()) / 9
-    return min(max(round(routes), 1) * (2 if scenario.change_altitude else 1), MAX_EFFORT)
-
-
-def _ppo(scenario: Any) -> dict[str, dict[str, Any]]:
-    default = {
-        "total_steps": 1_000_000 * _effort(scenario),
-        "num_envs": 512,
-        "rollout_steps": 16,
-        "num_epochs": 1,
-        "num_minibatches": 8,
-        "learning_rate": 4e-3,
-        # Lanes are settled early and for good: keep the noise low and the choice open.
-        "gae_lambda": 0.68,
-        "reward": {"luck": -0.7},
-        "entropy_weight": 0.1,
-        "final_entropy_weight": 0,
-        "network": NETWORK,
-    }
-    # Of `online_ppo`, which trains this long before each decision.
-    online = {
-        "total_steps": 4096 * max(_effort(scenario), 2),
-        "num_envs": 64,
-        "rollout_steps": 8,
-        "num_minibatches": 2,
-        "learning_rate": 0.035,
-        "gae_lambda": 0.65,
-        "entropy_weight": 0.03,
-        "reward": {"luck": -0.5, "potential": 1.4},
-        "network": NETWORK
-        | {"encoder": "moves", "body": "sets", "entity_widths": (), "shared_widths": (16,)},
-    }
-    accelerator = {
-        "total_steps": 1_250_000 * max(_effort(scenario), MIN_WIDE_EFFORT),
-        "num_envs": 2048,
-        "rollout_steps": 8,
-        "learning_rate": 8e-3,
-    }
-    return {"default": default, "accelerator": default | accelerator, "online": default | online}
-
-
-def _dqn(scenario: Any) -> dict[str, dict[str, Any]]:
+def recipes(env: Any) -> dict[str, dict[str, Any]]:
+    scenario, drones = env.scenario, env.num_agents
     # Q-values of order 1, whatever the scenario's rewards.
     rewards = scenario.step_cost, scenario.collision_penalty, scenario.goal_reward
     unit = 2 / (max(abs(float(reward)) for reward in rewards) or 1)
-    default = {
-        "total_steps": 500_000 * _effort(scenario),
-        "num_envs": 128,
-        "rollout_steps": 4,
-        "gradient_steps": 5,
-        "batch_size": 256,
-        "replay_size": 750_000,
-        "n_step": 1,
-        "learning_rate": 2e-3,
-        # Crashes are rare and large: a loss that discounts outliers would fly too close.
-        "huber_delta": 100,
-        "max_grad_norm": 10,
-        "target_rate": 0.07,
-        "epsilon": 0.5,
-        "epsilon_share": 0.2,
-        "final_epsilon": 0.04,
-        "reward": {"task": unit, "potential": unit, "luck": -unit},
-        "network": NETWORK,
+    dqn = _DQN | {"reward": {"task": unit, "potential": unit, "luck": -unit}}
+    online = _ONLINE | {"total_steps": 4096 * min(max(drones, 2), 32)}
+    joint = JOINT | {"total_steps": 500_000 * min(drones, 4)}
+    return {
+        "ppo": {"default": _PPO, "accelerator": _PPO | _PPO_WIDE, "online": _PPO | online},
+        "dqn": {"default": dqn, "accelerator": dqn | _DQN_WIDE, "joint": dqn | joint},
     }
-    joint = {"network": NETWORK | {"joint_actions": True, "policy_widths": (64,)}}
-    accelerator = {
-        "total_steps": 600_000 * max(_effort(scenario), MIN_WIDE_EFFORT),
-        "num_envs": 2048,
-        "gradient_steps": 16,
-        "batch_size": 1024,
-        "learning_starts": 16_000,
-        "learning_rate": 4e-3,
-        "target_rate": 0.15,
-    }
-    return {"default": default, "accelerator": default | accelerator, "joint": default | joint}
-
-
-def recipes(env: Any) -> dict[str, dict[str, Any]]:
-    return {"ppo": _ppo(env.scenario), "dqn": _dqn(env.scenario)}

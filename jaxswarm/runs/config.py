@@ -166,7 +166,7 @@ def default_recipe(learner: AnyLearner, env: Env, variants: Sequence[Mapping[str
 
 def task_of(document: Mapping[str, Any]) -> Env:
     """The task of a saved run."""
-    env = make(document["task"], **document["settings"])
+    env = make(document["task"], **migrations.settings(document))
     if document["task_class"] != _own_class(env):
         raise checks.InputError(
             f"this run's {env.name} task is the class {document['task_class'] or 'built in'}; "

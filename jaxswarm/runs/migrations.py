@@ -19,12 +19,24 @@ def config(document: Mapping[str, Any]) -> dict[str, Any]:
     return {**document, "options": options, "run": document.get("run", {}) | moved}
 
 
+def settings(document: Mapping[str, Any]) -> dict[str, Any]:
+    """A goal out of reach was once accepted without a word."""
+    found = dict(document["settings"])
+    if document["task"] == "navigation" and isinstance(found.get("scenario"), Mapping):
+        found["scenario"] = {"allow_unreachable": True, **found["scenario"]}
+    return found
+
+
 def checkpoint(arrays: Arrays, like: Any) -> Arrays:
     """`like` has the shapes of today's states."""
     for name, leaf in named_leaves(like).items():
         # Sums once kept no rounding error, and DQN had not even an empty memory.
         if (name.startswith("worlds/") and name.endswith("/rounding")) or not leaf.size:
             arrays.setdefault(name, np.zeros(leaf.shape, leaf.dtype))
+        if (
+            name == "worlds/state/scenario/num_reachable"
+        ):  # Only logs of the episodes in play read it.
+            arrays.setdefault(name, arrays["worlds/state/scenario/num_free"])
     return arrays if "worlds/resting" in arrays else _from_format_1(arrays)
 
 

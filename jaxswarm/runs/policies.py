@@ -23,7 +23,7 @@ def load_trained(source: str | os.PathLike[str], env: Env) -> tuple[NetworkPolic
     path = _policy_file(source, env)
     policy, header = _read(path, env)
     if source == PRETRAINED:
-        names = pretrained.BOUND.get(env.name, ())
+        names = pretrained.bound_settings(env)
         policy = policy.replace(bound=tuple((n, json.dumps(header["settings"][n])) for n in names))
     policy.check_serves(
         PRETRAINED if source == PRETRAINED else str(path), lambda: header["settings"]

@@ -70,7 +70,7 @@ def compare(*folders: str | os.PathLike[str]) -> Comparison:
                 f"{first} is a run of {env.name} and {name} one of {other.name}; "
                 "compare runs of one task"
             )
-        if changed := [key for key, value in other.settings().items() if settings[key] != value]:
+        if changed := other.changes_from(settings):
             notes.append(f"{name} and {first} differ in the task's {', '.join(changed)}")
     results = {name: read_results(run.path, run.env) for name, run in runs.items()}
     notes += [f"{name} has no final results" for name in runs if results[name] is None]

@@ -1,6 +1,5 @@
 """Networks and recipes on this task, and the example of an operator's override."""
 
-import dataclasses
 import re
 import runpy
 
@@ -36,7 +35,7 @@ def test_a_saved_policy_serves_other_swarms_whatever_their_order_and_padding(tmp
     params = jax.tree.map(
         lambda x: rng.normal(0, 0.3, x.shape).astype(x.dtype), parameter_shapes(small, learner)
     )
-    origin = {"task": "defense", "settings": {}, "options": dataclasses.asdict(learner)}
+    origin = {"task": "defense", "settings": {}, "options": learner.to_document()}
     save_policy(tmp_path / POLICY_FILE, NetworkPolicy(small, params, learner.network), origin)
 
     padded = jaxswarm.make("defense", num_drones=50, num_slots=52)

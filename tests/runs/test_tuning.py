@@ -11,6 +11,7 @@ from probes import Probe
 from running import SMALL, refusal, weights
 
 from jaxswarm.commands import training
+from jaxswarm.hardware.devices import Setup
 from jaxswarm.learners.ppo import PPO
 from jaxswarm.runs import logs, tuning
 from jaxswarm.runs.groups import Groups
@@ -74,7 +75,7 @@ def test_runs_side_by_side_as_on_an_accelerator_learn_the_same(monkeypatch):
         env = Probe.create()
         learner = jax.tree.map(lambda x: np.float32([x, x]), PPO.for_task(env, {"num_envs": 16}))
         learner = learner.replace(clip=np.float32([0.01, 0.3]))
-        groups = Groups.start(learner, env, np.uint32([5, 5]), lambda: None)
+        groups = Groups.start(learner, env, np.uint32([5, 5]), Setup(), {}, lambda: None)
         assert len(groups.states) == (2 if jax.default_backend() == "cpu" else 1)
         groups.advance(2)
         return groups.on_host(lambda states: states.policy.params)

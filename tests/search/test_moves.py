@@ -78,8 +78,10 @@ def test_routes_agree_with_breadth_first_search(size):
 
 def test_wedges_split_the_grid_as_the_shares_do():
     spawn = np.array([0, SIZE - 1])
-    planes = jax.jit(jax.vmap(lambda number: wedges.wedge(SIZE, spawn, number, 3)))(np.arange(3))
-    owner = (np.asarray(wedges.shares(SIZE, spawn)) * 3).astype(int)
+    planes = jax.jit(jax.vmap(lambda number: wedges.wedge((SIZE, SIZE), spawn, number, 3)))(
+        np.arange(3)
+    )
+    owner = (np.asarray(wedges.shares((SIZE, SIZE), spawn)) * 3).astype(int)
     assert_array_equal(unpack(planes), owner == np.arange(3)[:, None, None])
 
 

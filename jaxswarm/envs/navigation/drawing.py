@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from jaxswarm.colours import colour
 from jaxswarm.envs import sketching
 from jaxswarm.envs.contract import DrawStep, Episode
+from jaxswarm.envs.navigation import rules
 from jaxswarm.envs.sketching import DARK, LOST, marker, plot
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ LEGEND = {
 
 
 def draw(env: "Navigation", figure: SubFigure, episode: Episode) -> DrawStep:
-    scenario = env.scenario
+    scenario = env.scenario_of(episode.states[0])
     cells = [scenario.start_cells, scenario.goal_cells, *(s.cell for s in episode.states)]
     points = np.stack(np.unravel_index(np.array(cells), scenario.grid_size), -1)
     blocked, level = np.asarray(scenario.clearance) == 0, points[0, 0, 2]
@@ -45,6 +46,8 @@ def draw(env: "Navigation", figure: SubFigure, episode: Episode) -> DrawStep:
     for name, size in zip("xyz", blocked.shape[: points.shape[-1]], strict=False):
         axes.set(**{f"{name}label": f"{name} (cells)", f"{name}lim": (-0.5, size - 0.5)})
         getattr(axes, f"{name}axis").set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    if env.layouts and not scenario.change_altitude:
+        axes.invert_yaxis()  # As in a map's file.
     sketching.legend(figure, LEGEND)
 
     def draw_step(time: int) -> None:
@@ -54,7 +57,9 @@ def draw(env: "Navigation", figure: SubFigure, episode: Episode) -> DrawStep:
         if state.collided:
             crashed = (state.cell[:, None] == state.cell).sum(0) > 1
             if time:  # Only a bounce keeps a flying drone in its cell.
-                crashed |= ~state.reached & (state.cell == episode.states[time - 1].cell)
+                before = episode.states[time - 1].cell
+                crashed |= ~state.reached & (state.cell == before)
+                crashed |= rules.swaps(scenario, before, state.cell, state.cell[:, None])[:, 0]
             plot(axes, positions[time, crashed], LOST)
 
     return draw_step

@@ -9,7 +9,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.envs.contract import Features
-from jaxswarm.envs.navigation import rules
+from jaxswarm.envs.navigation import routes, rules, traffic
 from jaxswarm.envs.navigation.scenario import Scenario
 from jaxswarm.flags import usual_flags
 
@@ -17,26 +17,28 @@ if TYPE_CHECKING:
     from jaxswarm.envs.navigation.env import Navigation
 
 NUM_BINS = 10  # per axis, whatever the grid
+ROUNDS = 2  # in which drones give way, before their intentions are shown
 
 
 class Obs(struct.PyTreeNode):
-    """The whole team. The map and the goals never change, so encoders take them from the task."""
+    """The whole team. `env.scenario_of(obs)` has the map and the goals."""
 
     cell: Array  # int32[agent]; `env.scenario.positions` gives (x, y, z)
     reached: Array  # bool[agent]
+    drawn: dict[str, Array] = struct.field(default_factory=dict)  # as in `State`
 
 
 @usual_flags
 def team(env: "Navigation", obs: Obs) -> Features:
     """One row for the controller: each drone's arrival, position and offset to its goal."""
-    parts = [obs.reached, *_View(env.scenario, obs).whereabouts()]
+    parts = [obs.reached, *_View(env.scenario_of(obs), obs).whereabouts()]
     return Features(vector=jnp.concatenate(parts)[None])
 
 
 @usual_flags
 def egocentric(env: "Navigation", obs: Obs) -> Features:
     """A row per drone, as wide for any team and any grid. Zero once the drone has arrived."""
-    view = _View(env.scenario, obs)
+    view = _View(env.scenario_of(obs), obs)
     parts = [view.own(), *view.position_bins(), *view.terrain(), *view.traffic()]
     return Features(vector=jnp.concatenate(parts, -1) * view.flying[:, None])
 
@@ -44,7 +46,7 @@ def egocentric(env: "Navigation", obs: Obs) -> Features:
 @usual_flags
 def moves(env: "Navigation", obs: Obs) -> Features:
     """Each drone's moves as a set, so that what is learned of one move holds for all."""
-    view, steps = _View(env.scenario, obs), env.scenario.moves
+    view, steps = _View(env.scenario_of(obs), obs), env.scenario.moves
     heading = sum(along[:, None] * steps[:, axis] for axis, along in enumerate(view.to_goal))
     heading /= jnp.maximum(view.steps_left, 1)[:, None]
     columns = [heading, *view.terrain(), *view.traffic()]
@@ -53,6 +55,52 @@ def moves(env: "Navigation", obs: Obs) -> Features:
         vector=view.own() * view.flying[:, None],
         entities=each,
         entity_mask=jnp.broadcast_to(view.flying[:, None], heading.shape),
+        pairs=each,
+    )
+
+
+@usual_flags
+def along_routes(env: "Navigation", obs: Obs) -> Features:
+    """Each drone's moves as a set: what they lose along its route, and whom they would meet.
+
+    Nothing in it names a place, a direction or a size, so one network serves every scenario.
+    """
+    scenario, drones = env.scenario_of(obs), jnp.arange(env.num_agents)
+    team, crash = traffic.Traffic(scenario, obs.cell, obs.reached), routes.crash_steps(scenario)
+    plans, earlier = team.intentions(ROUNDS), traffic.earlier(env.num_agents)
+    met = team.encounters(plans, drones)
+    slip_steps = crash * team.slip  # float32[agent]; what one given slip would cost, if it crashed
+
+    def risk(flags: Array) -> Array:
+        return jnp.log1p((flags * slip_steps[:, None, None]).sum(0))
+
+    columns = [
+        jnp.tanh(2 * team.regret),
+        jnp.minimum(jnp.log1p(team.regret), 4) / 2,
+        team.blocked,
+        plans[:, None] == jnp.arange(env.num_actions),
+        (met.crash & earlier).any(0),
+        (met.crash & ~earlier).any(0),
+        (met.in_reach & earlier).any(0),
+        (met.in_reach & ~earlier).any(0),
+        met.same_way.any(0),
+        *map(risk, met[1:]),
+    ]
+    each = jnp.stack(columns, -1, dtype=jnp.float32)
+    steps = routes.distance(scenario, obs.cell)
+    own = [
+        jnp.ones(env.num_agents),
+        jnp.log1p(steps) / 2,
+        jnp.exp(-steps / crash),
+        steps / jnp.maximum(steps.max(), 1),
+        jnp.log1p(slip_steps),
+        jnp.full(env.num_agents, jnp.log1p(team.flying.sum()) - 1),
+        jnp.full(env.num_agents, team.flying.mean()),
+    ]
+    return Features(
+        vector=jnp.stack(own, -1) * team.flying[:, None],
+        entities=each,
+        entity_mask=team.flying[:, None] & ~team.blocked,
         pairs=each,
     )
 

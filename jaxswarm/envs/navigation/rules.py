@@ -25,6 +25,7 @@ class State(struct.PyTreeNode):
     collided: Array  # bool[]
     discounted_return: Array  # float32[]; so far
     rounding: Array  # float32[]; see `sums.add`
+    drawn: dict[str, Array]  # the fields of the scenario that are this episode's own, if any
 
 
 class Outcome(struct.PyTreeNode):
@@ -55,6 +56,7 @@ def initial_state(scenario: Scenario) -> State:
         collided=jnp.bool_(False),
         discounted_return=jnp.float32(0),
         rounding=jnp.float32(0),
+        drawn={},
     )
 
 
@@ -114,12 +116,19 @@ def fly(scenario: Scenario, cell: Array, reached: Array, move: Indices) -> tuple
     return jnp.where(reached | bounced, cell, target), bounced
 
 
-def judge(scenario: Scenario, had_reached: Array, cell: Array, bounced: Array) -> Outcome:
-    """Scores the cells where the team ended. Paths do not count, so drones may swap."""
+def judge(
+    scenario: Scenario,
+    had_reached: Array,
+    cell: Array,
+    bounced: Array,
+    swapped: Array | bool = False,
+) -> Outcome:
+    """Scores the cells where the team ended. `swapped`, bool[agent], counts as sharing one."""
     reached = had_reached | (cell == scenario.goal_cells)
     arrivals = (reached & ~had_reached).sum()
     obstacle_hits = bounced.sum()
-    drone_hits = ((cell[:, None] == cell) & teammates(len(cell))[..., 0]).any(0).sum()
+    drone_hits = ((cell[:, None] == cell) & teammates(len(cell))[..., 0]).any(0)
+    drone_hits = (drone_hits | swapped).sum()
     reward = (
         len(cell) * scenario.step_cost
         + (obstacle_hits + drone_hits) * scenario.collision_penalty
@@ -128,13 +137,23 @@ def judge(scenario: Scenario, had_reached: Array, cell: Array, bounced: Array) -
     return Outcome(reached, obstacle_hits, drone_hits, arrivals, reward)
 
 
+def swaps(scenario: Scenario, before: Array, after: Array, ends: Array) -> Array:
+    """bool[agent, end]: whether a drone that flew to `ends` would collide by changing places with
+    a teammate, if the team goes from `before` to `after`."""
+    if not scenario.swaps_collide:
+        return jnp.zeros(ends.shape, bool)
+    comes_here = teammates(len(before)) & (after[:, None] == before)[..., None]
+    return (comes_here & (ends == before[:, None, None])).any(0)
+
+
 def transition(scenario: Scenario, state: State, move: Array) -> tuple[State, Outcome]:
     """The deterministic part of a step, given the moves, int32[agent], that slip has drawn."""
     cell, bounced = fly(scenario, state.cell, state.reached, move)
-    outcome = judge(scenario, state.reached, cell, bounced)
+    swapped = swaps(scenario, state.cell, cell, cell[:, None])[:, 0]
+    outcome = judge(scenario, state.reached, cell, bounced, swapped)
     discounted = scenario.discount_factor ** state.time.astype(jnp.float32) * outcome.reward
     total, rounding = sums.add(state.discounted_return, state.rounding, discounted)
-    state = State(
+    state = state.replace(
         cell=cell,
         reached=outcome.reached,
         time=state.time + 1,
@@ -162,11 +181,6 @@ def steps(offset: Sequence[Array]) -> Array:
     return functools.reduce(jnp.maximum, map(jnp.abs, offset))
 
 
-def steps_to_goal(scenario: Scenario, cell: Array) -> Array:
-    """int32[agent]: the moves that each drone would need with no slip and no obstacles."""
-    return steps(offset(scenario, cell, scenario.goal_cells))
-
-
 def crashes_spared(scenario: Scenario, state: State, action: Array, move: Array) -> Array:
     """float32[]: the crashes that each drone's command risked, less those that its move brought.
 
@@ -176,6 +190,7 @@ def crashes_spared(scenario: Scenario, state: State, action: Array, move: Array)
     ends, bounces = fly(scenario, state.cell[:, None], state.reached[:, None], moves)
     cell, _ = fly(scenario, state.cell, state.reached, move)
     crashes = bounces | (teammates(len(cell)) & (ends == cell[:, None, None])).any(0)
+    crashes |= swaps(scenario, state.cell, cell, ends)
     surprise = move_probabilities(scenario, state.cell, action) - (moves == move[:, None])
     return (surprise * crashes).sum()
 

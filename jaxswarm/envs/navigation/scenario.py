@@ -1,8 +1,9 @@
 """Scenarios: the benchmark, users' files, and the checks on both."""
 
+import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -14,6 +15,7 @@ from jax.typing import ArrayLike
 
 from jaxswarm import checks
 from jaxswarm.checks import InputError
+from jaxswarm.envs import maps
 from jaxswarm.envs.contract import static
 from jaxswarm.yaml_files import read_mapping
 
@@ -33,8 +35,9 @@ REQUIRED = (
     "max_num_steps",
     *REALS,
 )
-OPTIONAL = ("obstacle_cells", "seed")
+OPTIONAL = ("obstacle_cells", "seed", "allow_unreachable")
 
+BENCHMARK_GRID = (10, 10, 5)
 BENCHMARK_STARTS = ((0, 2, 2), (0, 6, 2), (9, 2, 2), (9, 6, 2))
 BENCHMARK_GOALS = ((9, 4, 2), (9, 8, 2), (0, 4, 2), (0, 8, 2))
 
@@ -45,7 +48,8 @@ Indices = TypeVar("Indices", Array, np.ndarray)  # What NumPy works out needs no
 class Scenario(struct.PyTreeNode):
     """A checked scenario file. A cell is an index into the flattened grid.
 
-    Whole arrays of indices vectorise on a CPU, where a last axis of three does not.
+    Whole arrays of indices vectorise on a CPU, where a last axis of three does not. What each
+    episode draws anew is None here; see `Navigation.scenario_of`.
     """
 
     start_cells: Array  # int32[agent]
@@ -57,27 +61,31 @@ class Scenario(struct.PyTreeNode):
     discount_factor: Array  # float32[]
     max_num_steps: Array  # int32[]
     alpha: Array  # float32[]; the clearance at which half of all moves slip
+    grid_size: tuple[int, ...] = static()
+    num_drones: int = static()
     change_altitude: bool = static()
-
-    @property
-    def grid_size(self) -> tuple[int, ...]:
-        return self.clearance.shape
+    swaps_collide: bool = static(default=False)
+    prospects: Array | None = None  # float32[agent, cell]; see `routes`
 
     @property
     def num_moves(self) -> int:
-        return 26 if self.change_altitude else 8
+        return len(self.moves)
 
     @property
     def moves(self) -> np.ndarray:
         """int32[action, 3]: the non-zero steps, x slowest."""
-        return np.stack(self._steps(np.arange(self.num_moves, dtype=np.int32)), -1)
+        return moves(self.change_altitude)
+
+    def steps_of(self, move: Indices) -> tuple[Indices, Indices, Indices]:
+        """dx, dy and dz, int32[...] each."""
+        return _steps(move, self.change_altitude)
 
     def stride(self, move: Indices) -> Indices:
         """int32[...]: the change of cell that a move makes.
 
         No table: a gather would draw all of `slip` into its loop, which is not vectorised.
         """
-        return self._cell(*self._steps(move))
+        return self._cell(*self.steps_of(move))
 
     def cells(self, positions: ArrayLike) -> Array:
         """int32[...] from (x, y, z), int32[..., 3]. Linear, so it also serves for moves."""
@@ -91,32 +99,47 @@ class Scenario(struct.PyTreeNode):
         """(x, y, z), int32[..., 3]: the inverse of `cells`."""
         return jnp.stack(self.coordinates(cell), -1)
 
+    def listed(self, cells: Array) -> list[list[int]]:
+        """`positions` as plain values, with no compilation."""
+        return np.transpose(np.unravel_index(np.asarray(cells), self.grid_size)).tolist()
+
+    def numbers(self) -> dict[str, Any]:
+        """The horizon, the rewards, γ and α, as plain values."""
+        # Through text, so that 0.98 is not 0.98000002.
+        reals = {name: float(str(getattr(self, name))) for name in REALS}
+        return {"max_num_steps": int(self.max_num_steps), **reals}
+
     def to_mapping(self) -> dict[str, Any]:
         """The keys of a scenario file, with plain values."""
-
-        def listed(cells: Array) -> list[list[int]]:  # `positions` would compile.
-            return np.transpose(np.unravel_index(np.asarray(cells), self.grid_size)).tolist()
-
+        blocked = np.asarray(self.clearance) == 0
+        starts, goals = self.listed(self.start_cells), self.listed(self.goal_cells)
+        cut_off = _unreachable(starts, goals, blocked, self.change_altitude)
         return {
             "grid_size": list(self.grid_size),
-            "start_positions": listed(self.start_cells),
-            "goal_positions": listed(self.goal_cells),
-            "obstacle_cells": np.argwhere(np.asarray(self.clearance) == 0).tolist(),
+            "start_positions": starts,
+            "goal_positions": goals,
+            "obstacle_cells": np.argwhere(blocked).tolist(),
             "change_altitude": self.change_altitude,
-            "max_num_steps": int(self.max_num_steps),
-            # Through text, so that 0.98 is not 0.98000002.
-            **{name: float(str(getattr(self, name))) for name in REALS},
+            **self.numbers(),
+            **({"allow_unreachable": True} if cut_off else {}),
         }
 
     def _cell(self, x: Indices, y: Indices, z: Indices) -> Indices:
         _, width, height = self.grid_size
         return (x * width + y) * height + z
 
-    def _steps(self, move: Indices) -> tuple[Indices, Indices, Indices]:
-        """dx, dy and dz. The moves count through their square or cube, and skip its middle."""
-        levels = 3 if self.change_altitude else 1
-        x, y, z = _digits(move + (move >= self.num_moves // 2), 3, levels)
-        return x - 1, y - 1, z - levels // 2
+
+@functools.cache
+def moves(change_altitude: bool) -> np.ndarray:
+    """int32[action, 3]."""
+    return np.stack(_steps(np.arange(26 if change_altitude else 8), change_altitude), -1)
+
+
+def _steps(move: Indices, change_altitude: bool) -> tuple[Indices, Indices, Indices]:
+    """The moves count through their square or cube, and skip its middle."""
+    levels = 3 if change_altitude else 1
+    x, y, z = _digits(move + (move >= 9 * levels // 2), 3, levels)
+    return x - 1, y - 1, z - levels // 2
 
 
 def _digits(index: Indices, width: int, height: int) -> tuple[Indices, Indices, Indices]:
@@ -130,7 +153,7 @@ def benchmark(num_drones: int) -> Scenario:
     """The published scenario: pairs of drones cross a 10 × 10 level in opposite directions."""
     return from_mapping(
         {
-            "grid_size": (10, 10, 5),
+            "grid_size": BENCHMARK_GRID,
             "start_positions": BENCHMARK_STARTS[:num_drones],
             "goal_positions": BENCHMARK_GOALS[:num_drones],
             "obstacle_cells": ((5, 3, 2), (5, 7, 2)),
@@ -143,6 +166,14 @@ def benchmark(num_drones: int) -> Scenario:
             "alpha": 0.5,
         }
     )
+
+
+def is_benchmark(scenario: Scenario) -> bool:
+    """Whether it is the published scenario for its team, under the published rules."""
+    if scenario.grid_size != BENCHMARK_GRID or scenario.start_cells is None:
+        return False
+    published = scenario.num_drones <= len(BENCHMARK_STARTS) and not scenario.swaps_collide
+    return published and scenario.to_mapping() == benchmark(scenario.num_drones).to_mapping()
 
 
 def from_file(path: str | os.PathLike[str]) -> Scenario:
@@ -170,27 +201,50 @@ def from_mapping(mapping: Mapping[str, Any]) -> Scenario:
         for name in ("start_positions", "goal_positions", "obstacle_cells")
     )
     change_altitude = checks.flag("change_altitude", mapping["change_altitude"])
-    _check_team(starts, goals, set(obstacles), change_altitude)
-    rewards = {
-        name: np.float32(checks.number(name, mapping[name], -MAX_REWARD, MAX_REWARD))
-        for name in REWARDS
-    }
-    discount_factor = checks.number("discount_factor", mapping["discount_factor"], 0, 1)
-    max_num_steps = checks.integer("max_num_steps", mapping["max_num_steps"], 1, MAX_STEPS)
+    blocked = np.zeros(grid_size, bool)
+    blocked[tuple(np.array(obstacles, int).reshape(-1, 3).T)] = True
+    allowed = checks.flag("allow_unreachable", mapping.get("allow_unreachable") or False)
+    check_team(starts, goals, blocked, change_altitude, reachable=not allowed)
+    return build(grid_size, len(starts), change_altitude, mapping, blocked, starts, goals)
 
-    def flatten(positions: list[Position]) -> np.ndarray:
-        return np.ravel_multi_index(tuple(np.transpose(positions)), grid_size).astype(np.int32)
 
-    leaves = rewards | {
+def build(
+    grid_size: Position,
+    num_drones: int,
+    change_altitude: bool,
+    numbers: Mapping[str, Any],
+    blocked: np.ndarray | None = None,
+    starts: Sequence[Position] | None = None,
+    goals: Sequence[Position] | None = None,
+) -> Scenario:
+    """Checks the `numbers`. Leave out what each episode is to draw."""
+
+    def flatten(positions: Sequence[Position] | None) -> Any:
+        return positions and np.int32(
+            np.ravel_multi_index(tuple(np.transpose(positions)), grid_size)
+        )
+
+    leaves = checked_numbers(numbers) | {
         "start_cells": flatten(starts),
         "goal_cells": flatten(goals),
-        "discount_factor": np.float32(discount_factor),
-        "max_num_steps": np.int32(max_num_steps),
-        "alpha": np.float32(checks.positive("alpha", mapping["alpha"])),
-        "clearance": _clearance(grid_size, obstacles).astype(np.float32),
+        "clearance": None if blocked is None else clearance(blocked),
     }
     # Put, not converted by `jnp`, which would compile for each: `make` is part of every start.
-    return Scenario(change_altitude=change_altitude, **jax.device_put(leaves))
+    return Scenario(
+        grid_size=grid_size,
+        num_drones=num_drones,
+        change_altitude=change_altitude,
+        **jax.device_put(leaves),
+    )
+
+
+def checked_numbers(numbers: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `Scenario.numbers`."""
+    reals = {name: checks.number(name, numbers[name], -MAX_REWARD, MAX_REWARD) for name in REWARDS}
+    reals["discount_factor"] = checks.number("discount_factor", numbers["discount_factor"], 0, 1)
+    reals["alpha"] = checks.positive("alpha", numbers["alpha"])
+    steps = checks.integer("max_num_steps", numbers["max_num_steps"], 1, MAX_STEPS)
+    return {"max_num_steps": np.int32(steps)} | {n: np.float32(x) for n, x in reals.items()}
 
 
 def _as_list(value: Any) -> list[Any] | None:
@@ -217,8 +271,13 @@ def _positions(name: str, value: Any, grid_size: Position) -> list[Position]:
     return [_triple(f"{name}[{index}]", item, 0, last) for index, item in enumerate(items)]
 
 
-def _check_team(
-    starts: list[Position], goals: list[Position], obstacles: set[Position], change_altitude: bool
+def check_team(
+    starts: Sequence[Position],
+    goals: Sequence[Position],
+    blocked: np.ndarray,
+    change_altitude: bool,
+    names: tuple[str, str] = ("start_positions", "goal_positions"),
+    reachable: bool = True,
 ) -> None:
     if not 1 <= len(starts) <= MAX_DRONES:
         raise InputError(f"start_positions must list 1 to {MAX_DRONES} cells, not {len(starts)}")
@@ -227,9 +286,9 @@ def _check_team(
             f"start_positions lists {len(starts)} cells and goal_positions {len(goals)}; "
             "each drone needs one of each"
         )
-    for name, cells in (("start_positions", starts), ("goal_positions", goals)):
+    for name, cells in zip(names, (starts, goals), strict=True):
         for index, cell in enumerate(cells):
-            if cell in obstacles:
+            if blocked[cell]:
                 raise InputError(f"{name}[{index}], {list(cell)}, is inside an obstacle")
             if cell in cells[:index]:
                 raise InputError(f"{name} lists {list(cell)} twice; drones cannot share a cell")
@@ -239,15 +298,26 @@ def _check_team(
                 f"goal_positions[{index}] is on level {goal[2]} and its start on level "
                 f"{start[2]}, but change_altitude is false"
             )
+    if reachable and (cut_off := _unreachable(starts, goals, blocked, change_altitude)):
+        index = cut_off[0]
+        raise InputError(
+            f"{names[1]}[{index}], {list(goals[index])}, cannot be reached from its start, "
+            f"{list(starts[index])}: obstacles wall it off"
+        )
 
 
-def _clearance(grid_size: Position, obstacles: list[Position]) -> np.ndarray:
-    """float64[x, y, z]: the Euclidean distance to the nearest obstacle."""
-    if not obstacles:  # The original then slips as if one stood at (-1, 0, 0).
-        x, y, z = np.indices(grid_size)
-        return np.sqrt((x + 1) ** 2 + y**2 + z**2)
-    from scipy import ndimage  # Slow to import, and only this task needs it.
+def _unreachable(starts: Any, goals: Any, blocked: np.ndarray, change_altitude: bool) -> list[int]:
+    """The drones that no moves take to their goals."""
+    regions = maps.regions(blocked, moves(change_altitude))
+    here, there = (regions[tuple(np.transpose(cells))] for cells in (starts, goals))
+    return np.flatnonzero(here != there).tolist()
 
-    free = np.ones(grid_size, bool)
-    free[tuple(np.transpose(obstacles))] = False
-    return ndimage.distance_transform_edt(free)
+
+def clearance(blocked: np.ndarray) -> np.ndarray:
+    """float32[x, y, z]: the Euclidean distance to the nearest obstacle."""
+    if not blocked.any():  # The original then slips as if one stood at (-1, 0, 0).
+        x, y, z = np.indices(blocked.shape)
+        return np.sqrt((x + 1) ** 2 + y**2 + z**2).astype(np.float32)
+    from scipy import ndimage  # Slow to import.
+
+    return ndimage.distance_transform_edt(~blocked).astype(np.float32)

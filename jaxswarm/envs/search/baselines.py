@@ -61,7 +61,7 @@ class Frontier(Nearest):
         size = obs.seen.shape[-1]
         vision_radius, _, team_size, number, _ = obs.context.astype(int)
         reachable, distance = _distances(passable, obs.position)
-        shares = wedges.shares(size, obs.spawn)
+        shares = wedges.shares(self.env.shape, obs.spawn)
         weight = jnp.where((shares * team_size).astype(int) == number, 1, OTHER_WEDGE_WEIGHT)
         unseen = weight * bitplanes.unpack(reachable & ~obs.seen)
         cells = np.arange(size)

@@ -28,6 +28,11 @@ def num_words(size: int) -> int:
     return -(-size // 32)
 
 
+def compact(cells: Array, size: int) -> Array:
+    """`cells` in the smallest integers that hold them."""
+    return cells.astype(jnp.int8 if size <= 128 else jnp.int16)
+
+
 def columns(size: int, first: Array | int, stop: Array | int) -> Array:
     """uint32[..., word]: the on-grid columns from `first` up to, but not including, `stop`."""
 

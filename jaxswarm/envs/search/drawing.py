@@ -46,9 +46,9 @@ def draw(env: "Search", figure: SubFigure, episode: Episode) -> DrawStep:
     num_columns = math.ceil(math.sqrt(len(drones) / 3))
     halves = figure.add_gridspec(1, 2, width_ratios=(3.5, 1 if num_columns == 1 else 2))
     places = halves[1].subgridspec(math.ceil(len(drones) / num_columns), num_columns)
-    world = _map(figure.add_subplot(halves[0]), len(free), "true map")
+    world = _map(figure.add_subplot(halves[0]), env.shape, "true map")
     about = {1: "belief of {}", 2: "belief {}"}.get(num_columns, "{}")
-    beliefs = [_map(figure.add_subplot(places[i]), len(free), about.format(i)) for i in drones]
+    beliefs = [_map(figure.add_subplot(places[i]), env.shape, about.format(i)) for i in drones]
     sketching.legend(figure, LEGEND)
 
     def draw_step(time: int) -> None:
@@ -74,9 +74,9 @@ def draw(env: "Search", figure: SubFigure, episode: Episode) -> DrawStep:
     return draw_step
 
 
-def _map(axes: Axes, size: int, title: str) -> Axes:
-    edges = (-1, size)  # Half a cell of margin, for the marks in the corners.
-    axes.set(xlim=edges, ylim=edges[::-1], xticks=(), yticks=(), aspect="equal")
+def _map(axes: Axes, shape: tuple[int, ...], title: str) -> Axes:
+    rows, columns = shape  # With half a cell of margin, for the marks in the corners.
+    axes.set(xlim=(-1, columns), ylim=(rows, -1), xticks=(), yticks=(), aspect="equal")
     axes.spines[:].set_color(GREY)
     axes.set_title(title, fontsize="small", pad=2)
     return axes

@@ -1,5 +1,6 @@
 """The `search` task under the contract."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxswarm import checks
+from jaxswarm.envs import generators, maps
 from jaxswarm.envs.contract import (
     BOOTSTRAPS,
     DrawStep,
@@ -17,6 +19,8 @@ from jaxswarm.envs.contract import (
     Metric,
     TimeStep,
     compiled,
+    keywords,
+    plain,
     shared_stream,
     static,
 )
@@ -24,24 +28,26 @@ from jaxswarm.envs.sampling import RandomPolicy
 from jaxswarm.envs.search import autonav, bitplanes, moves, observations, rules, scenario
 from jaxswarm.envs.search.baselines import Frontier, Nearest
 from jaxswarm.envs.search.rules import Snapshots, State
+from jaxswarm.envs.search.sites import Site
 from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
 MAX_DRONES = 32  # A set of drones is one word.
-MAX_GRID_SIZE = 128  # Observed cells are int8.
+MAX_GRID_SIZE = maps.MAX_SIDE
 MAX_ROUNDS = 100_000
 MAX_DENSITY = 0.9
 MIN_VISIT_DIGITS = 8  # Enough for 500 rounds, so that all usual budgets share one shape.
 USUAL_STEPS = 16  # Episodes on large grids are longer, but a smaller stock saves little.
+USUAL_SIDE, USUAL_DENSITY, USUAL_ROUNDS = 32, 0.2, 200
 WALLED_IN = 0.41  # Past this density, the free cells fall apart into small pockets.
 
 Span = float | tuple[float, float]
 
 
 class Search(Env):
-    """Drones look for one target on an unknown map. Each leaf is a (low, high) pair."""
+    """Drones look for one target on an unknown map. Each array is a (low, high) pair."""
 
     num_drones: Array  # int32[2]
     vision_radius: Array  # int32[2]; cells, Chebyshev
@@ -53,6 +59,7 @@ class Search(Env):
     auto_nav: bool = static()
     num_slots: int = static()
     num_visit_digits: int = static()
+    site: Site | None = None
 
     name = "search"
     centralised = False
@@ -62,6 +69,7 @@ class Search(Env):
         "spl": Metric(low=0, high=1),
         "time_to_find": Metric(defined_by="success", lower_is_better=True, low=0),
         "coverage": Metric(low=0, high=1),
+        "reachable": Metric(low=0, high=1),
         "drones_lost": Metric(lower_is_better=True, low=0),
         "episode_return": Metric(shown=False),
         "collisions": Metric(shown=False, lower_is_better=True, low=0),
@@ -86,11 +94,14 @@ class Search(Env):
         num_drones: Span = 3,
         vision_radius: Span = 3,
         comm_range: Span = 5,
-        density: Span = 0.2,
+        density: Span | None = None,
         fault_prob: Span = 0.0,
-        max_rounds: Span = 200,
-        grid_size: int = 32,
+        max_rounds: Span | None = None,
+        grid_size: int | None = None,
         auto_nav: bool = False,
+        map: Any = None,
+        spawn: Any = None,
+        target: Any = None,
     ) -> Self:
         """Each of the first six may be a (low, high) pair, which is drawn from for each episode.
 
@@ -98,15 +109,23 @@ class Search(Env):
             num_drones: the team's size
             vision_radius: in cells, diagonals too
             comm_range: of the radio, in moves
-            density: the chance that a cell is an obstacle
+            density: the chance that a cell is an obstacle; 0.2 by default
             fault_prob: a drone's chance of breaking in each of its turns
-            max_rounds: of an episode
-            grid_size: cells a side
+            max_rounds: of an episode; 200 by default, and on a map 400 for every 1,024 cells
+            grid_size: cells a side; 32 by default
             auto_nav: fly a drone to the target once it knows where that is
+            map: a .map or text file, an array, or a generator: scattered, rooms, maze or mixed
+            spawn: [row, column] on a fixed map; none: the free cell nearest to a random corner
+            target: likewise; none: any cell within reach
         """
+        site, grid_size = _site(map, spawn, target, density, grid_size)
+        density = USUAL_DENSITY if checks.is_none(density) else density
+        if checks.is_none(max_rounds):  # Walls make for detours, so a map gets twice as many.
+            areas = 2 * math.prod(site.shape) / USUAL_SIDE**2 if site else 1
+            max_rounds = math.ceil(USUAL_ROUNDS * max(areas, 1))
 
         def pair(
-            name: str, value: Span, check: Callable[..., Any], low: float, high: float
+            name: str, value: Any, check: Callable[..., Any], low: float, high: float
         ) -> Array:
             dtype = np.int32 if check is checks.integer else np.float32
             return jax.device_put(np.array(checks.span(name, value, check, low, high), dtype))
@@ -121,11 +140,25 @@ class Search(Env):
             density=pair("density", density, checks.number, 0, MAX_DENSITY),
             fault_prob=pair("fault_prob", fault_prob, checks.number, 0, 1),
             max_rounds=rounds,
-            grid_size=checks.integer("grid_size", grid_size, 2, MAX_GRID_SIZE),
+            grid_size=grid_size,
             auto_nav=checks.flag("auto_nav", auto_nav),
             num_slots=drones.tolist()[1],
             num_visit_digits=max(MIN_VISIT_DIGITS, most_visits.bit_length()),
+            site=site,
         )
+
+    def settings(self) -> dict[str, Any]:
+        names = [name for name in keywords(type(self)) if name not in ("map", "spawn", "target")]
+        if self.site:
+            unused = generators.unused(self.site.generator)
+            names = [name for name in names if name not in unused]
+        found = {name: plain(getattr(self, name)) for name in names}
+        return found | (self.site.settings() if self.site else {})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The map's rows and columns. Planes are square, with `grid_size` of each."""
+        return self.site.shape if self.site else (self.grid_size,) * 2
 
     @property
     def num_agents(self) -> int:
@@ -161,7 +194,8 @@ class Search(Env):
     @usual_flags
     def start(self, drawn: scenario.Scenario) -> tuple[State, TimeStep]:
         """`reset` on a scenario of your choosing."""
-        state, snapshots = rules.initial_state(drawn, self.num_agents, self.num_visit_digits)
+        known = self.site.outside() if self.site else 0
+        state, snapshots = rules.initial_state(drawn, self.num_agents, self.num_visit_digits, known)
         events = {name: jnp.zeros(self.num_agents) for name in rules.REWARDS}
         return state, _report(state, state, snapshots, events, jnp.zeros(self.num_agents, bool))
 
@@ -187,6 +221,21 @@ class Search(Env):
         from jaxswarm.envs.search import drawing
 
         return drawing.draw(self, figure, episode)
+
+
+def _site(source: Any, spawn: Any, target: Any, density: Any, size: Any) -> tuple[Site | None, int]:
+    """The site that these settings of `Search.create` describe, and the side of its planes."""
+    generator = generators.SCATTERED if checks.is_none(source) else generators.named(source)
+    generators.refuse_unused(generator, density=density, grid_size=size)
+    if not generator:
+        site = Site.of_map(source, spawn, target)
+        return site, max(site.shape)
+    if not (checks.is_none(spawn) and checks.is_none(target)):
+        raise checks.InputError("spawn and target need a fixed map")
+    size = checks.integer(
+        "grid_size", USUAL_SIDE if checks.is_none(size) else size, 2, MAX_GRID_SIZE
+    )
+    return None if generator == generators.SCATTERED else Site((size, size), size, generator), size
 
 
 def _report(

@@ -14,14 +14,14 @@ from jax import Array
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.search import bitplanes, wedges
 from jaxswarm.envs.search.bitplanes import MOVES
-from jaxswarm.envs.search.routes import HORIZON, Routes
+from jaxswarm.envs.search.routes import HORIZON, MAX_HORIZON, Routes
 from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
     from jaxswarm.envs.search.env import Search
     from jaxswarm.envs.search.observations import Obs
 
-MARGINS = np.array([0, 1, 3, 6, 11, 19, 31, HORIZON])  # moves beyond the nearest unseen cell
+MARGINS = np.array([0, 1, 3, 6, 11, 19, 31, MAX_HORIZON])  # moves beyond the nearest unseen cell
 LOOKAHEAD = 4  # moves
 
 # Lists of [action, ...] features. The first are the few that the network also weighs directly.
@@ -31,14 +31,15 @@ Parts = tuple[list[Array], list[Array]]
 @usual_flags
 def moves(env: "Search", obs: "Obs") -> Features:
     """Each drone's moves as a set, for any team and grid."""
-    return jax.vmap(_encode)(obs)
+    horizon = np.clip(3 * env.site.reach if env.site else 0, HORIZON, MAX_HORIZON)
+    return jax.vmap(lambda obs: _encode(obs, env.shape, int(horizon)))(obs)
 
 
-def _encode(obs: "Obs") -> Features:
+def _encode(obs: "Obs", shape: wedges.Shape, horizon: int) -> Features:
     size, here = obs.seen.shape[-1], obs.position.astype(int)
     vision, radio, team_size, number, _ = obs.context.astype(int)
     passable = bitplanes.whole(size) & ~obs.obstacles
-    routes = Routes.from_cell(passable, here)
+    routes = Routes.from_cell(passable, here, horizon)
 
     # The drones not known to be broken share out the grid.
     broken = obs.wrecks[:, 0] >= 0
@@ -49,7 +50,7 @@ def _encode(obs: "Obs") -> Features:
     # Unseen cells count only if they can be reached, and only until the target is known.
     searching = obs.target[0] < 0
     unseen = jnp.where(searching, bitplanes.union(routes.starts) & ~obs.seen, 0)
-    goals = jnp.stack([unseen, unseen & wedges.wedge(size, obs.spawn, rank, crew)])
+    goals = jnp.stack([unseen, unseen & wedges.wedge(shape, obs.spawn, rank, crew)])
     nearest = jax.vmap(routes.distance)(goals | bitplanes.box(size, obs.target))
     bands = goals[:, None] & ~routes.farther_than(nearest[:, None] + MARGINS)
     totals = bitplanes.count(bands)  # [goal, margin]
@@ -72,7 +73,7 @@ def _encode(obs: "Obs") -> Features:
         ]
     )
     background = [
-        ~searching * nearest[0] / 16,
+        ~searching * jnp.minimum(nearest[0], 128) / 16,
         jnp.log1p(totals.ravel()) / 4,
         bitplanes.count(jnp.stack([unseen & near_seen, scraps])) / (2 * size),
         (obs.others[:, 0] >= 0).sum() / 2,
@@ -86,8 +87,8 @@ def _encode(obs: "Obs") -> Features:
         _target(routes, obs),
         _reveals(routes, scraps, here, vision),
         _past(obs),
-        _place(obs, vision),
-        _team(obs, bearing, searching),
+        _place(obs, shape, vision),
+        _team(obs, bearing, searching * wedges.outward(shape, obs.spawn)),
         strict=True,
     )
     pairs = _columns(*direct)
@@ -151,11 +152,12 @@ def _past(obs: "Obs") -> Parts:
     return [back[0]], [back[1] / 2, back[3] / 3, visits > 0, visits / 3]
 
 
-def _place(obs: "Obs", vision: Array) -> Parts:
+def _place(obs: "Obs", shape: wedges.Shape, vision: Array) -> Parts:
     """How far the border is, ahead and at the nearer side, and the spawn's side of the grid."""
-    half = (obs.seen.shape[-1] - 1) / 2
-    centred = obs.position - half
-    ahead, aside = half - _along(centred), half - jnp.abs(_across(centred))
+    middle, half = (jnp.array(shape) - 1) / 2, (max(shape) - 1) / 2
+    centred = obs.position - middle
+    ahead = jnp.abs(_along(middle)) - _along(centred)
+    aside = _across(middle) - jnp.abs(_across(centred))
     return [], [
         jnp.tanh((ahead - vision) / 3),
         jnp.tanh((aside - vision) / 3),
@@ -164,13 +166,15 @@ def _place(obs: "Obs", vision: Array) -> Parts:
     ]
 
 
-def _team(obs: "Obs", bearing: Array, searching: Array) -> Parts:
-    """Whether the move leads from the spawn, along its wedge's middle, off it, and to teammates."""
-    outward = jnp.where(obs.spawn == 0, 1, -1) * searching
+def _team(obs: "Obs", bearing: Array, outward: Array) -> Parts:
+    """Whether the move leads from the spawn, along its wedge's middle, off it, and to teammates.
+
+    `outward` is 0 once the target is known.
+    """
     sine, cosine = jnp.sin(bearing * np.pi / 2), jnp.cos(bearing * np.pi / 2)
     middle, normal = outward * jnp.stack([sine, cosine]), outward * jnp.stack([cosine, -sine])
     astray = jnp.tanh(((obs.position - obs.spawn) * normal).sum() / 6)
-    apart = jnp.where((obs.others >= 0) & searching, obs.others - obs.position, 0).astype(int)
+    apart = jnp.where((obs.others >= 0) & (outward != 0), obs.others - obs.position, 0).astype(int)
     company = (apart / jnp.maximum(jnp.abs(apart).sum(-1, keepdims=True), 1)).sum(0)
     return [_along(outward), _along(middle), _along(normal) * astray], [
         jnp.full(len(MOVES), jnp.abs(astray)),

@@ -9,7 +9,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.envs.contract import Features
-from jaxswarm.envs.search import bitplanes, crops
+from jaxswarm.envs.search import bitplanes, crops, wedges
 from jaxswarm.envs.search.rules import Snapshots, State
 from jaxswarm.flags import usual_flags
 
@@ -23,7 +23,10 @@ OBSTACLE_RADIUS, VISIT_RADIUS = 4, 2  # of the egocentric crops
 
 
 class Obs(struct.PyTreeNode):
-    """Each drone's snapshot from the end of its own last turn. Every field starts with [agent]."""
+    """Each drone's snapshot from the end of its own last turn. Every field starts with [agent].
+
+    Cells are int16 on a grid of more than 128 a side.
+    """
 
     seen: Array  # plane
     obstacles: Array  # plane; those in `seen`
@@ -41,7 +44,7 @@ class Obs(struct.PyTreeNode):
 
 def observe(state: State, snapshots: Snapshots) -> Obs:
     scenario, beliefs = state.scenario, snapshots.beliefs
-    drones = np.arange(len(state.alive))
+    drones, size = np.arange(len(state.alive)), state.entered.shape[-1]
     low, high = state.visits[:, :3], state.visits[:, 3:]
     over_cap = (low[:, 1] & low[:, 2] | jax.vmap(bitplanes.union)(high))[:, None]
     cap_digits = (VISIT_CAP >> np.arange(3) & 1)[:, None, None]
@@ -59,12 +62,12 @@ def observe(state: State, snapshots: Snapshots) -> Obs:
         seen=beliefs.seen,
         obstacles=beliefs.seen & ~scenario.free,
         visits=jnp.where(cap_digits, low | over_cap, low & ~over_cap),
-        position=state.position.astype(jnp.int8),
-        target=jnp.where(knows_target[:, None], scenario.target, -1).astype(jnp.int8),
-        wrecks=jnp.where(knows_wreck[..., None], state.position, -1).astype(jnp.int8),
+        position=bitplanes.compact(state.position, size),
+        target=bitplanes.compact(jnp.where(knows_target[:, None], scenario.target, -1), size),
+        wrecks=bitplanes.compact(jnp.where(knows_wreck[..., None], state.position, -1), size),
         others=snapshots.others,
         context=jnp.stack(jnp.broadcast_arrays(*context), -1).astype(jnp.int16),
-        spawn=jnp.tile(scenario.spawn.astype(jnp.int8), (len(drones), 1)),
+        spawn=jnp.tile(bitplanes.compact(scenario.spawn, size), (len(drones), 1)),
         trail=state.trail,
     )
 
@@ -99,7 +102,7 @@ def planes(env: "Search", obs: Obs) -> Features:
 def compass(env: "Search", obs: Obs) -> Features:
     """A short vector per drone, in the grid's own directions, that ends with the spawn's corner."""
     vector = jax.vmap(_surroundings, (0, None))(obs, jnp.ones(2, jnp.int32))
-    return Features(jnp.hstack([vector, jnp.where(obs.spawn == 0, -1.0, 1.0)]))
+    return Features(jnp.hstack([vector, -1.0 * wedges.outward(env.shape, obs.spawn)]))
 
 
 @usual_flags
@@ -109,7 +112,7 @@ def egocentric(env: "Search", obs: Obs) -> Features:
     What is learned in one corner then holds in all four. The moves are mirrored too: see
     `Features.action_order`.
     """
-    signs = jnp.where(obs.spawn == 0, 1, -1)
+    signs = wedges.outward(env.shape, obs.spawn)
     order = jnp.arange(4) ^ jnp.repeat(signs < 0, 2, -1)
     return Features(jax.vmap(_surroundings)(obs, signs), action_order=order)
 

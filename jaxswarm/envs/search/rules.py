@@ -65,11 +65,14 @@ class Snapshots(struct.PyTreeNode):
     others: Array  # int8[agent, agent, 2]; the live teammates in its sight, -1 for the rest
 
 
-def initial_state(scenario: Scenario, num_agents: int, num_digits: int) -> tuple[State, Snapshots]:
-    """The team on its spawn. `num_digits` must hold the largest possible count of visits."""
+def initial_state(
+    scenario: Scenario, num_agents: int, num_digits: int, known: Array | int = 0
+) -> tuple[State, Snapshots]:
+    """The team on its spawn, having seen the plane `known`. `num_digits` must hold the largest
+    possible count of visits."""
     size = scenario.free.shape[-1]
     spawn = bitplanes.box(size, scenario.spawn)
-    seen = bitplanes.box(size, scenario.spawn, scenario.vision_radius)
+    seen = bitplanes.box(size, scenario.spawn, scenario.vision_radius) | known
     first_digit = (np.arange(num_digits) == 0)[:, None, None]
     state = State(
         scenario=scenario,
@@ -77,7 +80,7 @@ def initial_state(scenario: Scenario, num_agents: int, num_digits: int) -> tuple
         alive=jnp.arange(num_agents) < scenario.team_size,
         beliefs=Beliefs(jnp.tile(seen, (num_agents, 1, 1)), jnp.zeros(num_agents, jnp.uint32)),
         visits=jnp.tile(jnp.where(first_digit, spawn, 0), (num_agents, 1, 1, 1)),
-        trail=jnp.tile(scenario.spawn.astype(jnp.int8), (num_agents, TRAIL_LENGTH, 1)),
+        trail=jnp.tile(bitplanes.compact(scenario.spawn, size), (num_agents, TRAIL_LENGTH, 1)),
         discovered=seen & scenario.free,
         entered=spawn,
         entered_twice=jnp.where(scenario.team_size > 1, spawn, 0),
@@ -88,7 +91,7 @@ def initial_state(scenario: Scenario, num_agents: int, num_digits: int) -> tuple
         collisions=jnp.int32(0),
         revisits=jnp.int32(0),
     )
-    others = _sightings(state.position, state.alive & ~np.eye(num_agents, dtype=bool))
+    others = _sightings(size, state.position, state.alive & ~np.eye(num_agents, dtype=bool))
     return state, Snapshots(state.beliefs, others)
 
 
@@ -135,7 +138,9 @@ def transition(
     visits, earlier_visits = jax.vmap(_count_visit)(state.visits, entering)
     first_visits = jnp.where(earlier_visits[:, None, None] == 0, entering, 0)
     followed = first_visits & (state.entered | bitplanes.earlier(first_visits))
-    trail = jnp.concatenate([state.position[:, None].astype(jnp.int8), state.trail[:, :-1]], 1)
+    trail = jnp.concatenate(
+        [bitplanes.compact(state.position[:, None], size), state.trail[:, :-1]], 1
+    )
 
     events = {
         "step": taken,
@@ -163,7 +168,7 @@ def transition(
         collisions=state.collisions + sharing.sum(),
         revisits=state.revisits + (earlier_visits > 0).sum(),
     )
-    others = _sightings(position_then, in_sight & alive_then & ~me)
+    others = _sightings(size, position_then, in_sight & alive_then & ~me)
     return state, Snapshots(own_beliefs, others), events
 
 
@@ -180,6 +185,7 @@ def metrics(state: State) -> dict[str, Array]:
         "spl": state.found * path / jnp.maximum(path, finder_turns),
         "time_to_find": state.turns / team_size,
         "coverage": bitplanes.count(state.discovered) / state.scenario.num_free,
+        "reachable": state.scenario.num_reachable / state.scenario.num_free,
         "drones_lost": team_size - state.alive.sum(),
         "episode_return": state.episode_return,
         "collisions": state.collisions,
@@ -235,8 +241,8 @@ def _boxes(size: int, position: Array, radius: Array | int, wanted: Array) -> Ar
     return jax.vmap(bitplanes.box, (None, 0, 0))(size, position, jnp.where(wanted, radius, -1))
 
 
-def _sightings(position: Array, visible: Array) -> Array:
-    return jnp.where(visible[..., None], position, -1).astype(jnp.int8)
+def _sightings(size: int, position: Array, visible: Array) -> Array:
+    return bitplanes.compact(jnp.where(visible[..., None], position, -1), size)
 
 
 def _as_bits(members: Array) -> Array:

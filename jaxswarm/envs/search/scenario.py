@@ -28,12 +28,22 @@ class Scenario(struct.PyTreeNode):
     target: Array  # int32[2]
     shortest_path: Array  # int32[]; moves from the spawn to the target
     num_free: Array  # int32[]
+    num_reachable: Array  # int32[]; of the free cells, from the spawn
 
     @classmethod
-    def on_map(cls, free: Array, spawn: Array, target: Array, **settings: Array) -> "Scenario":
-        """A scenario on a given map; `settings` are the first five fields."""
-        size = free.shape[-1]
-        moves = bitplanes.distance(bitplanes.box(size, spawn), free, bitplanes.box(size, target))
+    def on_map(
+        cls,
+        free: Array,
+        spawn: Array,
+        target: Array,
+        reachable: Array | None = None,
+        **settings: Array,
+    ) -> "Scenario":
+        """A scenario on a given map; `settings` are the first five fields. Give the plane of
+        `reachable` cells if it is at hand."""
+        start, goal = (bitplanes.box(free.shape[-1], cell) for cell in (spawn, target))
+        reachable = bitplanes.flood(start, free) if reachable is None else reachable
+        moves = bitplanes.distance(start, free, goal)
         return cls(
             **settings,
             free=free,
@@ -41,6 +51,7 @@ class Scenario(struct.PyTreeNode):
             target=target,
             shortest_path=moves,
             num_free=bitplanes.count(free),
+            num_reachable=bitplanes.count(reachable),
         )
 
 
@@ -57,30 +68,43 @@ def sample(env: "Search", key: Array) -> Scenario:
 
     density = real(env.density)
     corner = jnp.stack([whole(0, 1), whole(0, 1)])
-    spawn = corner * (size - 1)
+    exit_draw, site = next(uniforms), env.site
+    if site:
+        free, spawn = site.draw(map_key, corner, density)
+    else:
+        free, spawn = _scattered(map_key, size, corner, density, exit_draw)
+
     start = bitplanes.box(size, spawn)
-
-    # The spawn's two neighbours are not both obstacles. Given that, each is one with
-    # probability ρ/(1 + ρ), so they are drawn directly, not by repeating the map.
-    exits = jax.vmap(bitplanes.box, (None, 0))(
-        size, spawn + np.eye(2, dtype=int) * (1 - 2 * corner)
-    )
-    slot = next(uniforms) * (1 + density)
-    blocked = jnp.stack([slot < density, (slot >= density) & (slot < 2 * density)])
-    free = ~_obstacles(map_key, size, density) & bitplanes.whole(size) & ~bitplanes.union(exits)
-    free |= start | bitplanes.union(jnp.where(blocked[:, None, None], 0, exits))
-
-    reachable = bitplanes.flood(start, free) & ~start
+    reachable = bitplanes.flood(start, free)
+    target = _nth_cell(reachable & ~start, whole(0, bitplanes.count(reachable) - 2))
     return Scenario.on_map(
         free,
         spawn,
-        _nth_cell(reachable, whole(0, bitplanes.count(reachable) - 1)),
+        site.target if site and site.target is not None else target,
+        reachable,
         team_size=whole(*env.num_drones),
         vision_radius=whole(*env.vision_radius),
         comm_range=whole(*env.comm_range),
         fault_prob=real(env.fault_prob),
         max_rounds=whole(*env.max_rounds),
     )
+
+
+def _scattered(
+    key: Array, size: int, corner: Array, density: Array, exit_draw: Array
+) -> tuple[Array, Array]:
+    """The source's map: the plane of its free cells, and the spawn."""
+    spawn = corner * (size - 1)
+    # The spawn's two neighbours are not both obstacles. Given that, each is one with
+    # probability ρ/(1 + ρ), so they are drawn directly, not by repeating the map.
+    exits = jax.vmap(bitplanes.box, (None, 0))(
+        size, spawn + np.eye(2, dtype=int) * (1 - 2 * corner)
+    )
+    slot = exit_draw * (1 + density)
+    blocked = jnp.stack([slot < density, (slot >= density) & (slot < 2 * density)])
+    free = ~_obstacles(key, size, density) & bitplanes.whole(size) & ~bitplanes.union(exits)
+    opened = bitplanes.union(jnp.where(blocked[:, None, None], 0, exits))
+    return free | bitplanes.box(size, spawn) | opened, spawn
 
 
 def _obstacles(key: Array, size: int, density: Array) -> Array:

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV := .venv
 # CUDA 13 needs driver 580 and a card of compute capability 7.5; CUDA 12, 525 and 5.2.
 # Set CUDA=12, CUDA=13 or CUDA= to choose yourself, as on a cluster's login node.
@@ -28,7 +28,7 @@ lint: $(READY)
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-check-install: $(READY)  ## Installs the project as users would. Needs Python 3.11 and 3.12.
+check-install: $(READY)  ## Installs the project as users would.
 	$(VENV)/bin/python .ci/check_install.py $(ARGS)
 
 check-gpu: $(READY)  ## Without a GPU: ARGS=--rehearse.

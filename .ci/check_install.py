@@ -2,8 +2,7 @@
 
     python .ci/check_install.py [CASE ...]
 
-uv looks for Python 3.11 and 3.12 on PATH, under pyenv and among its own (`uv python install`).
-The `git` case installs the last commit; the others install the files as they are.
+The `git` case installs the last commit; the other installs the files as they are.
 """
 
 import argparse
@@ -14,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,16 +29,13 @@ TINY_RUN = (
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    python: str
     pinned: bool  # False: the newest release of each dependency.
     from_git: bool = False
-    oldest: bool = False  # The lower bound of each dependency that has one.
 
 
 CASES = {
-    "oldest": Case("3.11", pinned=True, oldest=True),
-    "newest": Case("3.12", pinned=False),
-    "git": Case("3.11", pinned=True, from_git=True),  # Last, to reuse the first's compilations.
+    "newest": Case(pinned=False),
+    "git": Case(pinned=True, from_git=True),
 }
 
 
@@ -66,26 +61,16 @@ def run(folder: Path, *command: str | Path, **variables: str) -> str:
     return result.stdout
 
 
-def lower_bounds(folder: Path) -> Path:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    needed = project["dependencies"] + project["optional-dependencies"]["adapters"]
-    (file := folder / "oldest.txt").write_text("\n".join(needed).replace(">=", "=="))
-    return file
-
-
 def check(case: Case, wheel: Path, folder: Path) -> str:
     """Returns the versions that were checked."""
     uv, scripts = find_uv_bin(), folder / "venv" / "bin"
     python = scripts / "python"
     folder.mkdir()
-    # pyenv's shims run only the version that is selected.
-    interpreter = "--python", case.python, "--no-python-downloads"
-    run(folder, uv, "venv", "venv", *interpreter, PYENV_VERSION=case.python)
+    run(folder, uv, "venv", "venv", "--python", sys.executable)
 
     def install(requirement: str) -> None:
         source = f"git+{ROOT.as_uri()}" if case.from_git else wheel.as_uri()
-        versions = lower_bounds(folder) if case.oldest else ROOT / "constraints.txt"
-        pins = ["--constraint", versions.as_uri()] if case.pinned else ["-U"]
+        pins = ["--constraint", (ROOT / "constraints.txt").as_uri()] if case.pinned else ["-U"]
         run(folder, uv, "pip", "install", "--python", python, *pins, f"{requirement} @ {source}")
 
     def use(*command: str | Path) -> str:

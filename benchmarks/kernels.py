@@ -41,10 +41,10 @@ class Cost:
     waits: int = 0  # for the host: at a branch, and at each test of such a loop
     decisions: int = 0  # branches and such loops, as they stand in the code
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         return Cost(*map(sum, zip(*map(dataclasses.astuple, (self, other)), strict=True)))
 
-    def __mul__(self, turns: int) -> "Cost":
+    def __mul__(self, turns: int) -> Cost:
         return Cost(self.kernels * turns, self.waits * turns, self.decisions)
 
 

@@ -6,11 +6,9 @@ Numbers and flags may come as text, which is how command lines and files deliver
 import difflib
 import re
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-T = TypeVar("T", int, float)
 
 DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")  # 2.000 is two thousand to many.
 HOW_TO_WRITE = "Write numbers with a decimal point and no separators, as in 0.01 or 1000"
@@ -80,7 +78,9 @@ def items(name: str, value: Any, one_number: str) -> list[Any]:
     return entries
 
 
-def span(name: str, value: Any, check: Callable[..., T], low: T, high: T) -> tuple[T, T]:
+def span[T: (int, float)](
+    name: str, value: Any, check: Callable[..., T], low: T, high: T
+) -> tuple[T, T]:
     """One value or a (low, high) pair, as a pair. `check` is `integer` or `number`."""
     ends = [check(name, end, low, high) for end in items(name, value, r"\d,\d|\d[^ ,\S]\d")]
     if len(ends) not in (1, 2) or ends[0] > ends[-1]:

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jax import Array
 
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
-OLD_JAX = jax.__version_info__ < (0, 11)  # Later releases drop or rename some options.
 # This pass cuts a sum into tiles of 32 × 32, and LLVM may spend seconds on unrolling each.
 TILING_PASS = "tree_reduction_rewriter"
 LOOP_PASSES = (
@@ -20,7 +19,7 @@ LOOP_PASSES = (
     "while-loop-constant-sinking",
     "simplify-while-loops",
 )
-OPTIMISER_HINTS = ("alias_scope", "noalias", "invariant_load")
+OPTIMISER_HINTS = ("alias_scope", "noalias")
 
 
 def on_accelerator() -> bool:
@@ -87,8 +86,6 @@ def stepping_options(num_devices: int, skipped: Sequence[str] = ()) -> dict[str,
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     if skipped:
         options["xla_disable_hlo_passes"] = ",".join(skipped)
-    if OLD_JAX:  # Running small operations side by side costs more than it gains.
-        options["xla_cpu_enable_concurrency_optimized_scheduler"] = False
     return options
 
 
@@ -99,9 +96,6 @@ def training_options(num_devices: int, optimise: bool, tile: bool = False) -> di
     """
     skipped = [*([] if tile else [TILING_PASS]), *([] if optimise else LOOP_PASSES)]
     options = stepping_options(num_devices, skipped)
-    if OLD_JAX:
-        options["xla_cpu_use_fusion_emitters"] = False  # The older generator takes half as long.
-        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_DOT"  # Whole layers.
     if not optimise:
         options["xla_backend_optimization_level"] = 0
         options |= {f"xla_llvm_enable_{hint}_metadata": False for hint in OPTIMISER_HINTS}

@@ -3,11 +3,9 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Each flag's context manager, and JAX's default. Flags that only observe, such as
 # `jax_debug_nans` and `jax_disable_jit`, are left to the user.
@@ -30,7 +28,7 @@ def usual() -> Iterator[None]:
         yield
 
 
-def usual_flags(function: F) -> F:
+def usual_flags[F: Callable[..., Any]](function: F) -> F:
     """`function` within `usual`, so that it gives the same results under any flags."""
 
     @functools.wraps(function)

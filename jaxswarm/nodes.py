@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from annotationlib import Format, get_annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -19,15 +20,15 @@ def static(**options: Any) -> Any:
 class Node:
     """Makes each subclass a frozen dataclass and a pytree.
 
-    Like `flax.struct.PyTreeNode`, but the class is part of the tree's structure. JAX 0.10 takes
-    two registered dataclasses with the same fields for one, and may run the other's methods.
+    Like `flax.struct.PyTreeNode`, but the class is part of the tree's structure. JAX may take
+    two registered dataclasses with the same fields for one, and run the other's methods.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         # A field may take the name of an inherited method or property, which is no default for it.
-        types = inspect.get_annotations(cls).items()
+        types = get_annotations(cls, format=Format.FORWARDREF).items()
         members = [
             n for n, kind in types if "ClassVar" not in str(kind) and _is_member(cls.__base__, n)
         ]

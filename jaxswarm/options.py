@@ -4,7 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
-import inspect
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -130,7 +130,7 @@ class Options(Node):
         inherited = (
             {f.name: f for f in dataclasses.fields(cls)} if cls.__bases__ != (Options,) else {}
         )
-        types = inspect.get_annotations(cls)
+        types = get_annotations(cls, format=Format.FORWARDREF)
         for name, value in list(vars(cls).items()):
             if isinstance(value, dataclasses.Field) or "ClassVar" in str(types.get(name)):
                 continue

@@ -19,9 +19,6 @@ jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu")
 UNOPTIMISED = os.environ["JAX_PLATFORMS"] == "cpu"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(int(UNOPTIMISED))
 jax.config.update("jax_disable_most_optimizations", UNOPTIMISED)
-if jax.__version_info__ < (0, 11):  # Twice as fast; since removed.
-    flags = os.environ.get("XLA_FLAGS", "")
-    os.environ["XLA_FLAGS"] = f"--xla_cpu_use_fusion_emitters=false {flags}"
 
 # One cache for all the processes of a test run, and not the user's own.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:

@@ -73,7 +73,7 @@ def measure(cells: Sequence[Cell], origins: dict[str, Any], planners: Planners) 
         if task == "navigation":
             played = [_with_successes(each) for each in (*played, *_planned(planners))]
             about[task]["planners"] = planners.origin | {"stored": planners.stored}
-        rows += map(_with_values, compared(played), played)
+        rows += map(_with_values, compared(played), played, strict=True)
         if task == "search":
             rows += [*split(list(_pooled(played)), "drones_lost"), *_maps(played)]
     return Table(about, rows)

@@ -87,9 +87,7 @@ class Foreign(Env):
         return task.wrapped[variant]
 
     @classmethod
-    def create(  # type: ignore[override]
-        cls, variant: str | None = None, params: Mapping[str, Any] | None = None
-    ) -> Self:
+    def create(cls, variant: str | None = None, params: Mapping[str, Any] | None = None) -> Self:
         """One that was wrapped in this process, by default the latest, with other `params`."""
         if (env := cls.wrapped.get(variant or next(reversed(cls.wrapped)))) is None:
             raise InputError(
@@ -202,7 +200,7 @@ def _contents(value: Any, within: tuple[int, ...]) -> Iterator[str]:
     if value is None or isinstance(value, str | int | float):
         yield repr(value)
     elif isinstance(value, Array | np.ndarray | np.generic):
-        yield repr((jax.random.key_data(value) if is_key(value) else value).tolist())
+        yield repr((jax.random.key_data(jnp.asarray(value)) if is_key(value) else value).tolist())
     elif isinstance(value, Mapping):
         parts = sorted(value.items(), key=lambda item: str(item[0]))
     elif isinstance(value, list | tuple):

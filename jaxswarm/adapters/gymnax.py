@@ -44,7 +44,7 @@ def to_gymnax(
     encoder: Any = None,
     reward_weights: Mapping[str, float] | None = None,
     shaping_discount: float | None = None,
-) -> "GymnaxEnv":
+) -> GymnaxEnv:
     """A task as a gymnax `Environment`, in which one controller acts for the team.
 
     Args:
@@ -93,7 +93,7 @@ class State(struct.PyTreeNode):
     done: Array  # bool[]; never after `step`, which starts anew
 
     @classmethod
-    def first(cls, world: Worlds) -> "State":
+    def first(cls, world: Worlds) -> State:
         return cls(world, jnp.int32(0), jnp.bool_(False))
 
 

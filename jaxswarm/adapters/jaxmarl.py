@@ -33,7 +33,7 @@ def to_jaxmarl(
     encoder: Any = None,
     reward_weights: Mapping[str, float] | None = None,
     shaping_discount: float | None = None,
-) -> "JaxMARLEnv":
+) -> JaxMARLEnv:
     """A task as a JaxMARL `MultiAgentEnv`.
 
     Args:

@@ -1,7 +1,7 @@
 """Many worlds at once, each starting anew when its episode ends."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,10 @@ from jaxswarm.envs.contract import BOOTSTRAPS, GOES_ON, Env, TimeStep
 from jaxswarm.flags import usual_flags
 from jaxswarm.nodes import Node, static
 
-Tree = TypeVar("Tree")
-
 MIN_STARTS = 16  # A smaller stock would run out by chance.
 
 
-def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
+def select[Tree](flag: Array, if_true: Tree, if_false: Tree) -> Tree:
     """`where` over pytrees whose leaves start with the axes of `flag`."""
 
     def pick(a: Array, b: Array) -> Array:
@@ -28,12 +26,12 @@ def select(flag: Array, if_true: Tree, if_false: Tree) -> Tree:
     return jax.tree.map(pick, if_true, if_false)
 
 
-def take(rows: Array, tree: Tree) -> Tree:
+def take[Tree](rows: Array, tree: Tree) -> Tree:
     """Those rows of every leaf. A number past the end gives the last row."""
     return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="clip"), tree)
 
 
-def replace_few(
+def replace_few[Tree](
     flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
 ) -> Tree:
     """`tree` with `compute(rows)` in the rows where `flag`, bool[env], is set.
@@ -58,7 +56,7 @@ def replace_few(
     return jax.lax.while_loop(lambda carry: carry[0].any(), step, (flag, tree))[1]
 
 
-def replace_where(
+def replace_where[Tree](
     flag: Array, compute: Callable[[Array], Tree], tree: Tree, share: float = Env.ending_share
 ) -> Tree:
     """`replace_few` on a CPU. An accelerator computes all rows sooner than it waits for one."""
@@ -78,7 +76,7 @@ class Worlds(struct.PyTreeNode):
     resting: Array  # bool[env]; the episode is over, and `AutoReset.advance` has yet to replace it
 
     @classmethod
-    def of(cls, state: Any, ts: TimeStep) -> "Worlds":
+    def of(cls, state: Any, ts: TimeStep) -> Worlds:
         return cls(state, ts.obs, ts.action_mask, ts.potential, jnp.zeros_like(ts.terminated))
 
 

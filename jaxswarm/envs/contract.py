@@ -9,7 +9,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -39,10 +39,8 @@ LUCK = "luck"
 
 FEATURE_BOUND = 25.0  # No encoder's output may be larger in size, at any setting.
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """`jax.jit` that keeps the signature, so that a bare call in a notebook is fast too."""
     return usual_flags(cast(F, jax.jit(function)))
 
@@ -130,7 +128,7 @@ class Policy(Node):
     # In evaluation. None suits the device; a policy that fills it with fewer names their number.
     episodes_at_once: ClassVar[int | None] = None
 
-    def for_env(self, env: "Env") -> Self:
+    def for_env(self, env: Env) -> Self:
         """This policy with `env` in place of the task that it holds, whose settings it reads.
 
         Raises `InputError` if it cannot serve `env`. Evaluating, sweeping and watching call it.
@@ -194,7 +192,7 @@ class Outcome(NamedTuple):
     acted: ArrayLike = True  # whether the agent's action took effect
 
 
-def _random_policy(env: "Env") -> Policy:
+def _random_policy(env: Env) -> Policy:
     from jaxswarm.envs.sampling import RandomPolicy  # Only now, since that module imports this.
 
     return RandomPolicy()

@@ -178,7 +178,7 @@ def _header(lines: list[Line]) -> tuple[int, int]:
 def _from_array(source: Any) -> np.ndarray:
     try:
         array = np.asarray(source, np.float32)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("give a path, or rows of equal length of text or of 0 and 1") from None
     if array.ndim != 2:
         raise InputError(f"an array must have rows and columns, not the shape {array.shape}")

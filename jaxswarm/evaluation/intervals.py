@@ -89,7 +89,7 @@ def over_seeds(values: np.ndarray, metric: Metric) -> Estimate:
     played = _over_episodes(episodes, metric.binary, len(values))
     if seeds.mean is None or seeds.count == 1:
         return dataclasses.replace(played, count=seeds.count)
-    below, above = map(math.hypot, _margins(seeds), _margins(played))
+    below, above = map(math.hypot, _margins(seeds), _margins(played), strict=True)
     return Estimate(seeds.mean, seeds.mean - below, seeds.mean + above, seeds.count)
 
 

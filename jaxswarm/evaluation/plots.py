@@ -99,7 +99,7 @@ def draw_heat_maps(
         if sum(len(str(x)) + 1 for x in xs) > 30:
             axes.tick_params("x", rotation=60)
         if len(xs) <= MAX_LABELLED_COLUMNS and len(ys) <= MAX_TICKS:
-            for y, x in np.argwhere(np.isfinite(grid)):
+            for y, x in np.argwhere(np.isfinite(grid)).tolist():
                 ink = "black" if scale(grid[y, x]) > 0.5 else "white"
                 text = f"{grid[y, x]:.3f}" if abs(grid[y, x]) < 10 else f"{grid[y, x]:.1f}"
                 axes.text(x, y, text, ha="center", va="center", color=ink, size=8)

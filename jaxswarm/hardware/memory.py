@@ -43,7 +43,7 @@ class Sizes:
     records: int  # the scores, and a few numbers for each agent
 
     @classmethod
-    def of(cls, env: Env, config: NetworkConfig) -> "Sizes":
+    def of(cls, env: Env, config: NetworkConfig) -> Sizes:
         state, ts = env.shapes()
         policy = NetworkPolicy(env, None, config)
         params, features = param_shapes(env, config), input_shapes(env, config)[1]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +17,13 @@ from jaxswarm.hardware import devices
 from jaxswarm.learners import shards
 from jaxswarm.nodes import num_bytes
 
-Tree = TypeVar("Tree")
-
 BLOCK_BYTES = 5 * 2**20  # With what a step computes from them, about what a core's caches hold.
 STRIDE = 32  # Steps that an accelerator takes before it asks the host whether to go on.
 
 
-def play(step: Callable[[Array, Tree], Tree], key: Array, carry: Tree, num_steps: int) -> Tree:
+def play[Tree](
+    step: Callable[[Array, Tree], Tree], key: Array, carry: Tree, num_steps: int
+) -> Tree:
     """`carry` after `num_steps` calls of `carry = step(key, carry)`, each with a new key.
 
     Every leaf of `carry` starts with the env axis. `step` gets any number of its rows, so it must

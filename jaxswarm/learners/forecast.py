@@ -19,7 +19,7 @@ class Forecast(struct.PyTreeNode):
     steps: Array  # int32; taken so far
 
     @classmethod
-    def blank(cls, num_envs: int, num_streams: int) -> "Forecast":
+    def blank(cls, num_envs: int, num_streams: int) -> Forecast:
         zeros = jnp.zeros((num_envs, num_streams))
         return cls(zeros, zeros, zeros.astype(jnp.int32))
 

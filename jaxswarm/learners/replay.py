@@ -30,7 +30,7 @@ class Row(struct.PyTreeNode):
     ends: Array  # bool[stream]
 
     @classmethod
-    def of(cls, rollout: Rollout) -> "Row":
+    def of(cls, rollout: Rollout) -> Row:
         return cls(
             obs=rollout.inputs,
             action_mask=rollout.action_mask,
@@ -41,7 +41,7 @@ class Row(struct.PyTreeNode):
         )
 
     @classmethod
-    def idle(cls, env: Env, worlds: Worlds, obs: Any) -> "Row":
+    def idle(cls, env: Env, worlds: Worlds, obs: Any) -> Row:
         """A row for each world, with an observation and no step."""
         flags = jnp.zeros((len(worlds.resting), env.num_streams), bool)
         action = jnp.zeros(worlds.potential.shape, jnp.int32)
@@ -57,7 +57,7 @@ class Transition(struct.PyTreeNode):
     next_obs: Any
     next_action_mask: Array  # bool[agent, action]
 
-    def encoded(self, encode: Callable[[Any], Any]) -> "Transition":
+    def encoded(self, encode: Callable[[Any], Any]) -> Transition:
         """A batch with features for both observations, from one pass of the encoder."""
         both = jax.tree.map(lambda *pair: jnp.concatenate(pair), self.row.obs, self.next_obs)
         features, size = jax.vmap(encode)(both), len(self.weight)
@@ -71,7 +71,7 @@ class Replay(struct.PyTreeNode):
     size: Array  # int32[env]
 
     @classmethod
-    def empty(cls, like: Row, length: int) -> "Replay":
+    def empty(cls, like: Row, length: int) -> Replay:
         """Lanes of `length` rows; `like` has one row per world."""
         rows = jax.tree.map(lambda x: jnp.zeros((len(x), length, *x.shape[1:]), x.dtype), like)
         return cls(rows, *jnp.zeros((2, len(like.reward)), jnp.int32))
@@ -80,7 +80,7 @@ class Replay(struct.PyTreeNode):
     def length(self) -> int:
         return self.rows.reward.shape[1]
 
-    def add(self, rows: Row) -> "Replay":
+    def add(self, rows: Row) -> Replay:
         """Appends `rows`, [time, env, ...], in place: one scatter for each array."""
         count = len(rows.reward)
         times = np.arange(count)[-self.length :]  # Older rows would be overwritten at once.

@@ -17,7 +17,7 @@ class RewardScale(struct.PyTreeNode):
     variance: Array  # float32[]
 
     @classmethod
-    def init(cls, num_envs: int, num_streams: int) -> "RewardScale":
+    def init(cls, num_envs: int, num_streams: int) -> RewardScale:
         # A faint prior of variance 1 keeps the first rewards finite if they are all equal.
         return cls(jnp.zeros((num_envs, num_streams)), *jnp.array([1e-2, 0, 1], jnp.float32))
 
@@ -25,7 +25,7 @@ class RewardScale(struct.PyTreeNode):
     def spread(self) -> Array:
         return jnp.sqrt(self.variance + 1e-8)
 
-    def update(self, reward: Array, valid: Array, discount: Array) -> "RewardScale":
+    def update(self, reward: Array, valid: Array, discount: Array) -> RewardScale:
         """Takes in a rollout; each argument is [time, env, stream]."""
 
         def step(carried: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -4,15 +4,11 @@ A learner runs once on each device, under `jax.shard_map`, with its share of the
 of all else. Called on its own, it is the only shard, and these functions change nothing.
 """
 
-from typing import TypeVar
-
 import jax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 AXIS = "worlds"
-
-Tree = TypeVar("Tree")
 
 
 def count() -> int:
@@ -24,7 +20,7 @@ def own(key: Array) -> Array:
     return jax.random.fold_in(key, jax.lax.axis_index(AXIS)) if count() > 1 else key
 
 
-def total(tree: Tree) -> Tree:
+def total[Tree](tree: Tree) -> Tree:
     """The sum of all shards' float32 leaves, sent as one message."""
     if count() == 1:
         return tree
@@ -32,5 +28,5 @@ def total(tree: Tree) -> Tree:
     return unflatten(jax.lax.psum(flat, AXIS))
 
 
-def mean(tree: Tree) -> Tree:
+def mean[Tree](tree: Tree) -> Tree:
     return jax.tree.map(lambda leaf: leaf / count(), total(tree))

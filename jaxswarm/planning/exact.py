@@ -55,7 +55,7 @@ class OptimalPolicy(Policy):
     # float32[steps to go, place of drone 0, place of drone 1, ...]; the last serves for any more.
     values: Array
 
-    def for_env(self, env: Env) -> "OptimalPolicy":
+    def for_env(self, env: Env) -> OptimalPolicy:
         same = _fixed_scenario(env).to_mapping() == self.scenario.to_mapping()
         return self if same else optimal(env)
 

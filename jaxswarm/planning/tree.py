@@ -22,7 +22,7 @@ class Tree(struct.PyTreeNode):
     actions: Array  # float32[node, agent, action, 2]; visits, and the sum of their surprises
 
     @classmethod
-    def empty(cls, num_nodes: int, num_agents: int, num_actions: int) -> "Tree":
+    def empty(cls, num_nodes: int, num_agents: int, num_actions: int) -> Tree:
         actions = jnp.zeros((num_nodes, num_agents, num_actions, 2))
         return cls(jnp.full(num_nodes, EMPTY, jnp.uint32), jnp.zeros((num_nodes, 3)), actions)
 
@@ -43,7 +43,7 @@ class Tree(struct.PyTreeNode):
         weight = tries + prior_visits
         return (sums - tries * mean) / weight, jnp.sqrt(variance / weight)
 
-    def record(self, marks: Array, action: Array, surprise: Array, wanted: Array) -> "Tree":
+    def record(self, marks: Array, action: Array, surprise: Array, wanted: Array) -> Tree:
         """Adds visits, [visit] each. A new state takes its place unless another already has."""
         nowhere, nodes = len(self.owner), self.place(marks)
         claims = jnp.where(wanted & (self.owner[nodes] == EMPTY), nodes, nowhere)

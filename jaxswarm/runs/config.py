@@ -61,7 +61,7 @@ class RunConfig:
     @classmethod
     def resolve(
         cls, learner: AnyLearner, env: Env, recipe: str | None, options: Mapping[str, Any]
-    ) -> "RunConfig":
+    ) -> RunConfig:
         """A learner under `options`, which may be its own and the run's.
 
         A name or a class starts from a recipe, by default that of `default_recipe`.
@@ -95,7 +95,7 @@ class RunConfig:
         return cls(env, resolved, run, recipe, initial)
 
     @classmethod
-    def from_document(cls, document: Mapping[str, Any]) -> "RunConfig":
+    def from_document(cls, document: Mapping[str, Any]) -> RunConfig:
         """Rebuilds a saved run from its own values, whatever today's recipes say."""
         document, env = migrations.config(document), task_of(document)
         learner = learner_class(document["learner"])().override(document["options"])
@@ -115,12 +115,12 @@ class RunConfig:
     def to_saved(self) -> dict[str, Any]:
         return self.to_document() | {"recipe": self.recipe}
 
-    def changes_from(self, other: "RunConfig") -> list[str]:
+    def changes_from(self, other: RunConfig) -> list[str]:
         """The dotted names of the values that differ."""
         mine, theirs = (dict(flatten(config.to_document())) for config in (self, other))
         return [name for name in mine | theirs if mine.get(name) != theirs.get(name)]
 
-    def lengthened(self, total_steps: Any) -> "RunConfig":
+    def lengthened(self, total_steps: Any) -> RunConfig:
         learner = self.learner.with_options(self.env, {"total_steps": total_steps})
         if learner.total_steps < self.learner.total_steps:
             raise checks.InputError(

@@ -7,7 +7,7 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import jax
 import numpy as np
@@ -17,8 +17,6 @@ from jaxswarm.nodes import mismatch, named_leaves
 
 FORMAT_VERSION = 2  # of run folders, checkpoints and policies; all earlier ones are read too
 HEADER = "header"
-
-Tree = TypeVar("Tree")
 
 
 @contextlib.contextmanager
@@ -155,7 +153,7 @@ def _archive(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarr
         yield unstamped(path, archive[HEADER].item()), archive
 
 
-def fill(like: Tree, arrays: Mapping[str, np.ndarray], problem: str) -> Tree:
+def fill[Tree](like: Tree, arrays: Mapping[str, np.ndarray], problem: str) -> Tree:
     """The tree `like` with `arrays` as its leaves. A mismatch is reported after `problem`."""
     if found := mismatch(like, arrays):
         raise InputError(f"{problem}: {found}")

@@ -32,13 +32,13 @@ class RunFolder:
         self.checkpoint = path / "checkpoints" / "latest.npz"
 
     @classmethod
-    def create(cls, path: Path | None, config: RunConfig) -> "RunFolder":
+    def create(cls, path: Path | None, config: RunConfig) -> RunFolder:
         """Starts a folder at `path`, which must be new or empty, or under `runs/`."""
         name = f"{config.env.name}-{config.learner.name}"
         return cls(begin(path, name, CONFIG_FILE, config.to_saved()), config)
 
     @classmethod
-    def open(cls, path: Path) -> "RunFolder":
+    def open(cls, path: Path) -> RunFolder:
         with files.reading(path / CONFIG_FILE):
             return cls(path, RunConfig.from_document(read_config(path)))
 
@@ -128,7 +128,8 @@ class RunFolder:
         """The learner's states, [seed, ...], on the host."""
         problem = f"{self.checkpoint} does not fit {CONFIG_FILE}"
         with files.reading(self.checkpoint):
-            arrays = migrations.checkpoint(files.load_arrays(self.checkpoint)[1], like)
+            saved = files.load_arrays(self.checkpoint)[1]
+            arrays = migrations.checkpoint(saved, like, self.config.env)
         return files.fill(like, arrays, problem)
 
     def save_policy(self, seed: int, steps: int, policy: NetworkPolicy, name: str = "") -> None:

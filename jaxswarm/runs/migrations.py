@@ -27,15 +27,16 @@ def settings(document: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def checkpoint(arrays: Arrays, like: Any) -> Arrays:
+def checkpoint(arrays: Arrays, like: Any, env: Any) -> Arrays:
     """`like` has the shapes of today's states."""
     for name, leaf in named_leaves(like).items():
         # Sums once kept no rounding error, and DQN had not even an empty memory.
         if (name.startswith("worlds/") and name.endswith("/rounding")) or not leaf.size:
             arrays.setdefault(name, np.zeros(leaf.shape, leaf.dtype))
-        if (
-            name == "worlds/state/scenario/num_reachable"
-        ):  # Only logs of the episodes in play read it.
+        if name == "policy/env/scenario/prospects":  # Routes were once straight lines.
+            arrays.setdefault(name, np.broadcast_to(env.scenario.prospects, leaf.shape))
+        # Only the logs of the episodes in play read this.
+        if name == "worlds/state/scenario/num_reachable":
             arrays.setdefault(name, arrays["worlds/state/scenario/num_free"])
     return arrays if "worlds/resting" in arrays else _from_format_1(arrays)
 

@@ -57,7 +57,7 @@ class Recorder:
         played = play(cells, periodic_key(run.seed), shown=False, goes_on=goes_on)
         for seed, policy, each in zip(self.config.seeds, policies, played, strict=True):
             totals = {
-                name: (np.nansum(x), np.isfinite(x).sum()) for name, x in each.episodes.items()
+                name: (np.nansum(x), int(np.isfinite(x).sum())) for name, x in each.episodes.items()
             }
             values = {name: mean(*pair) for name, pair in totals.items()}
             if self._is_best(values, [record for record in earlier if record["seed"] == seed]):

@@ -31,7 +31,7 @@ class _Run:
     learner: str
 
     @classmethod
-    def open(cls, path: Path) -> "_Run":
+    def open(cls, path: Path) -> _Run:
         with files.reading(path / CONFIG_FILE):
             document = read_config(path)
             return cls(path, task_of(document), document["learner"])

@@ -45,7 +45,7 @@ def watch(
     episode: int = 0,
     max_frames: int = DEFAULT_FRAMES,
     fps: float | None = None,
-) -> "Film":
+) -> Film:
     """Policies side by side in episode number `episode` of `evaluate(env, policy, key)`.
 
     Give a policy or what `load_policy` takes, a list of the second, or a mapping from titles to

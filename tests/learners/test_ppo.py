@@ -183,9 +183,7 @@ def test_a_chunks_output_ignores_the_step_budget_and_calls_no_host():
     assert outputs[0] == outputs[1]
 
 
-@pytest.mark.skipif(
-    jax.default_backend() != "cpu" or not cpu.OLD_JAX, reason="only JAX 0.10 on a CPU tiles it"
-)
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only a CPU tiles it")
 def test_no_sum_is_cut_into_tiles_which_can_take_half_a_minute_to_compile():
     options = cpu.training_options(1, optimise=True)
     program = jax.jit(jnp.sum, compiler_options=options).lower(jnp.ones((32, 128)))

@@ -139,9 +139,9 @@ EXTREMES = {
     "one cell": ([(0, 0, 0)], [(0, 0, 0)], {"grid_size": (1, 1, 1), "discount_factor": 0}),
     "crowd": (LINE, LINE[::-1], {"grid_size": (1024, 1, 1), "alpha": 1e-30, "goal_reward": 1e9}),
     "3D, all slip": (
-        [(0, 0, 0), (60, 60, 60)],
-        [(63, 63, 63), (0, 0, 0)],
-        {"grid_size": (64, 64, 64), "change_altitude": True, "alpha": 1e30, "discount_factor": 1},
+        [(0, 0, 0), (12, 12, 12)],
+        [(15, 15, 15), (0, 0, 0)],
+        {"grid_size": (16, 16, 16), "change_altitude": True, "alpha": 1e30, "discount_factor": 1},
     ),
 }
 

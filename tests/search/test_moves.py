@@ -1,11 +1,14 @@
 """The `moves` encoder and the routes beneath it, against plain arrays."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
+import jaxswarm
 from jaxswarm.envs.search import bitplanes, wedges
 from jaxswarm.envs.search.bitplanes import MOVES
 from jaxswarm.envs.search.moves import moves
@@ -17,7 +20,7 @@ SIZE = 12
 # Columns of `pairs`.
 TO_NEAREST, REVEALS, TO_TARGET = 0, 8, 12
 pack, unpack = jax.jit(bitplanes.pack), jax.jit(bitplanes.unpack)
-encode = jax.jit(lambda obs: moves(None, obs))
+encode = functools.partial(jax.jit(moves), jaxswarm.make("search", grid_size=SIZE))
 
 
 def distances(free, cell):

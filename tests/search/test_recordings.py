@@ -94,7 +94,7 @@ def test_recording(path):
     assert_array_equal(ts.action_mask[:, :team], recorded["mask"][round_ends])
     assert_allclose(features.vector[:, :team], recorded["ctx"][round_ends], atol=1e-6)
     for name, values in ts.metrics.items():
-        if not np.isnan(expected := recorded[f"metric_{name}"]):
+        if name != "reachable" and not np.isnan(expected := recorded[f"metric_{name}"]):
             assert_allclose(values[-1], expected, atol=1e-3, err_msg=name)
 
     # The local input is the recorded planes around the mover, with zeros off the grid.

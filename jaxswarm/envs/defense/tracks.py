@@ -29,7 +29,7 @@ class Tracks(struct.PyTreeNode):
     variance: Array  # float32[drone]; the mean `variance_sample` from step 2 on, length²
 
     @classmethod
-    def start(cls, detection: Array, status: Array) -> "Tracks":
+    def start(cls, detection: Array, status: Array) -> Tracks:
         return cls(
             detections=(detection,) * NUM_FRAMES,
             status=(status,) * NUM_FRAMES,
@@ -40,7 +40,7 @@ class Tracks(struct.PyTreeNode):
             variance=jnp.zeros(len(status)),
         )
 
-    def update(self, detection: Array, status: Array, time: Array) -> "Tracks":
+    def update(self, detection: Array, status: Array, time: Array) -> Tracks:
         """Takes in what is shown at `time`."""
         sample = variance_sample(self.detections[-2], self.detections[-1], detection)
         variance = self.variance + (time >= 2) * (sample - self.variance) / jnp.maximum(time - 1, 1)

@@ -98,10 +98,9 @@ class Navigation(Env):
             collision_penalty: likewise, the reward for each drone that collides
             goal_reward: likewise, for each arrival
         """
-        num_drones, scenario, map, scen, grid_size, density = (
-            None if checks.is_none(value) else value
-            for value in (num_drones, scenario, map, scen, grid_size, density)
-        )
+        given: list[Any] = [num_drones, scenario, map, scen, grid_size, density]
+        given = [None if checks.is_none(value) else value for value in given]
+        num_drones, scenario, map, scen, grid_size, density = given
         numbers = {
             "alpha": alpha,
             "max_num_steps": max_num_steps,

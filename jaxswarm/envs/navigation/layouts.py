@@ -33,13 +33,15 @@ class Layouts(struct.PyTreeNode):
     generator: str | None = static()
     listed: bool = static(default=False)
 
-    def draw(self, key: Array, scenario: Scenario) -> dict[str, Array]:
+    def draw(self, key: Array, scenario: Scenario) -> dict[str, Any]:
         """An episode's own fields of `scenario`."""
         if self.listed:
             return {}
         map_key, place_key, span_key = jax.random.split(key, 3)
         shares = jax.random.uniform(span_key, (2,))
-        drawn = {"alpha": self.alpha[0] * (self.alpha[1] / self.alpha[0]) ** shares[0]}
+        drawn: dict[str, Any] = {
+            "alpha": self.alpha[0] * (self.alpha[1] / self.alpha[0]) ** shares[0]
+        }
         region = self.region
         if self.generator:
             assert self.density is not None
@@ -107,8 +109,8 @@ def create(
     if 2 * count > room:
         raise InputError(f"this map has room for the starts and goals of {int(room) // 2} drones")
     scenario = scenarios.build(shape, count, shape[2] > 1, numbers, blocked)
-    leaves = None if region is None else region.ravel(), density, alpha
-    return scenario, Layouts(*jax.device_put(leaves), generator)
+    found = Layouts(None if region is None else region.ravel(), density, alpha, generator)
+    return scenario, jax.device_put(found)
 
 
 def _usual_numbers(num_drones: int, reach: int) -> dict[str, Any]:

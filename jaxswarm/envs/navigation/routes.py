@@ -18,7 +18,7 @@ from jaxswarm.envs.contract import compiled
 from jaxswarm.envs.navigation import rules
 from jaxswarm.envs.navigation.scenario import Scenario
 
-MAX_WORK = 2**32  # drones × cells × the longest side. Past it, distances are straight lines.
+MAX_WORK = 2**35  # drones × moves × cells × longest side. Past it, distances are straight lines.
 GOAL_SHARE = 0.7  # of its reward that a goal is typically worth on the way there
 MAX_CRASH_STEPS = 4000  # Past this, float32 could not tell one step from the next.
 TAKEN = 0.05  # What is left of a prospect on a teammate's goal. Not 0: it may be the only way.
@@ -37,7 +37,8 @@ def crash_steps(scenario: Scenario) -> Array:
 
 def planned(scenario: Scenario) -> Scenario:
     """`scenario` with its `prospects`."""
-    if scenario.num_drones * math.prod(scenario.grid_size) * max(scenario.grid_size) > MAX_WORK:
+    sweep = scenario.num_drones * scenario.num_moves * math.prod(scenario.grid_size)
+    if sweep * max(scenario.grid_size) > MAX_WORK:
         return scenario
     return scenario.replace(prospects=_prospects(scenario))
 

@@ -5,6 +5,7 @@ The functions on one drone broadcast over leading axes, so that planners can tab
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from flax import struct
 from jax import Array
 
 from jaxswarm.envs import sums
-from jaxswarm.envs.navigation.scenario import Indices, Scenario
+from jaxswarm.envs.navigation.scenario import Scenario
 from jaxswarm.envs.sampling import nth_bit
 
 
@@ -109,7 +110,7 @@ def slip(key: Array, scenario: Scenario, cell: Array, action: Array) -> Array:
     return jnp.where(draw < chance, action, move)
 
 
-def fly(scenario: Scenario, cell: Array, reached: Array, move: Indices) -> tuple[Array, Array]:
+def fly(scenario: Scenario, cell: Array, reached: Array, move: Any) -> tuple[Array, Array]:
     """The cell where a drone ends after `move`, int32[...], and whether it bounced, bool[...]."""
     target = cell + scenario.stride(move)
     bounced = ~reached & (clearance_at(scenario, target) == 0)

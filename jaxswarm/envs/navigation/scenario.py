@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -42,7 +42,6 @@ BENCHMARK_STARTS = ((0, 2, 2), (0, 6, 2), (9, 2, 2), (9, 6, 2))
 BENCHMARK_GOALS = ((9, 4, 2), (9, 8, 2), (0, 4, 2), (0, 8, 2))
 
 Position = tuple[int, ...]
-Indices = TypeVar("Indices", Array, np.ndarray)  # What NumPy works out needs no compiling.
 
 
 class Scenario(struct.PyTreeNode):
@@ -76,11 +75,13 @@ class Scenario(struct.PyTreeNode):
         """int32[action, 3]: the non-zero steps, x slowest."""
         return moves(self.change_altitude)
 
-    def steps_of(self, move: Indices) -> tuple[Indices, Indices, Indices]:
+    def steps_of[Indices: (Array, np.ndarray)](
+        self, move: Indices
+    ) -> tuple[Indices, Indices, Indices]:
         """dx, dy and dz, int32[...] each."""
         return _steps(move, self.change_altitude)
 
-    def stride(self, move: Indices) -> Indices:
+    def stride[Indices: (Array, np.ndarray)](self, move: Indices) -> Indices:
         """int32[...]: the change of cell that a move makes.
 
         No table: a gather would draw all of `slip` into its loop, which is not vectorised.
@@ -124,7 +125,7 @@ class Scenario(struct.PyTreeNode):
             **({"allow_unreachable": True} if cut_off else {}),
         }
 
-    def _cell(self, x: Indices, y: Indices, z: Indices) -> Indices:
+    def _cell[Indices: (Array, np.ndarray)](self, x: Indices, y: Indices, z: Indices) -> Indices:
         _, width, height = self.grid_size
         return (x * width + y) * height + z
 
@@ -135,14 +136,18 @@ def moves(change_altitude: bool) -> np.ndarray:
     return np.stack(_steps(np.arange(26 if change_altitude else 8), change_altitude), -1)
 
 
-def _steps(move: Indices, change_altitude: bool) -> tuple[Indices, Indices, Indices]:
+def _steps[Indices: (Array, np.ndarray)](
+    move: Indices, change_altitude: bool
+) -> tuple[Indices, Indices, Indices]:
     """The moves count through their square or cube, and skip its middle."""
     levels = 3 if change_altitude else 1
     x, y, z = _digits(move + (move >= 9 * levels // 2), 3, levels)
     return x - 1, y - 1, z - levels // 2
 
 
-def _digits(index: Indices, width: int, height: int) -> tuple[Indices, Indices, Indices]:
+def _digits[Indices: (Array, np.ndarray)](
+    index: Indices, width: int, height: int
+) -> tuple[Indices, Indices, Indices]:
     """Unravels an index. `divmod` would compile five times the code, to deal with signs."""
     unsigned: Any = index.astype(np.uint32)
     x, column = ((unsigned // size).astype(np.int32) for size in (width * height, height))
@@ -320,4 +325,4 @@ def clearance(blocked: np.ndarray) -> np.ndarray:
         return np.sqrt((x + 1) ** 2 + y**2 + z**2).astype(np.float32)
     from scipy import ndimage  # Slow to import.
 
-    return ndimage.distance_transform_edt(~blocked).astype(np.float32)
+    return np.asarray(ndimage.distance_transform_edt(~blocked), np.float32)

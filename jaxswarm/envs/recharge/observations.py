@@ -16,11 +16,8 @@ from jaxswarm.envs.recharge.rules import Chargers, Clients, State, at_base, dot,
 from jaxswarm.flags import usual_flags
 
 if TYPE_CHECKING:
-    from typing import TypeVar
-
     from jaxswarm.envs.recharge.env import Recharge
 
-    Entries = TypeVar("Entries", Chargers, Clients)
 
 DRAIN_UNIT = 0.01  # Energy per step that a network sees as 1.
 
@@ -151,7 +148,9 @@ def _bearings(env: Recharge, offset: Array, velocity: Array) -> Array:
     return gain / jnp.maximum(norm(way), env.top_speed)[..., None]
 
 
-def _sense(env: Recharge, observers: Chargers, entries: Entries) -> Entries:
+def _sense[Entries: (Chargers, Clients)](
+    env: Recharge, observers: Chargers, entries: Entries
+) -> Entries:
     """`entries`, [charger, entity, ...], as each of the `observers` perceives them."""
     entries = entries.replace(position=entries.position - observers.position[:, None])
     seen = entries.alive & observers.alive[:, None]
@@ -167,12 +166,12 @@ def _sense(env: Recharge, observers: Chargers, entries: Entries) -> Entries:
     )
 
 
-def _nearest_first(entries: Entries) -> Entries:
+def _nearest_first[Entries: (Chargers, Clients)](entries: Entries) -> Entries:
     order = jnp.argsort(jnp.where(entries.alive, norm(entries.position), jnp.inf), stable=True)
     return jax.tree.map(lambda leaf: leaf[jnp.arange(len(order))[:, None], order], entries)
 
 
-def _zero_unless(keep: Array, entries: Entries) -> Entries:
+def _zero_unless[Entries: (Chargers, Clients)](keep: Array, entries: Entries) -> Entries:
     return select(keep, entries, jax.tree.map(jnp.zeros_like, entries))
 
 

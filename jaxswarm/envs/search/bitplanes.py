@@ -6,7 +6,7 @@ a whole plane is a few vector operations. A cell is int[2]: (row, column).
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,6 @@ MAX_SPELLED_OUT = 4  # Planes in a union. A reduction along the first axis is no
 FUSED_MOVES = 4  # Of a flood, in one kernel. More would repeat too much work.
 SIDES_PER_TEST = 3  # A flood across a random map is seldom longer than so many of its sides.
 SHORT_FLOOD = 8  # Moves between tests for the end, where the goal is usually near.
-
-Carry = TypeVar("Carry")
 
 
 def num_words(size: int) -> int:
@@ -137,7 +135,7 @@ def distance(source: Array, passable: Array, goal: Array) -> Array:
     return repeat(grow, goes_on, carry, SIDES_PER_TEST * source.shape[-1])[1].min()
 
 
-def repeat(
+def repeat[Carry](
     move: Callable[[Carry], Carry], goes_on: Callable[[Carry], Array], carry: Carry, stride: int
 ) -> Carry:
     """Makes moves while `goes_on`, `stride` at a time: each test stalls an accelerator.
@@ -151,7 +149,7 @@ def repeat(
     return jax.lax.while_loop(goes_on, moves, carry)
 
 
-def scan_moves(move: Callable[[Carry], tuple[Carry, Any]], carry: Carry, count: int) -> Any:
+def scan_moves[Carry](move: Callable[[Carry], tuple[Carry, Any]], carry: Carry, count: int) -> Any:
     """`jax.lax.scan`, several moves to a kernel. Not on a CPU, where that takes twice as long."""
 
     def scan(unroll: int) -> Callable[[Carry], Any]:

@@ -62,7 +62,7 @@ def binned(plane: Array, cell: Array, signs: Array) -> Array:
 def _sums(arrays: list[Array]) -> list[Array]:
     """The sum of each uint32[word, row]. In one loop, so that what they share is computed once."""
     zeros = [np.uint32(0)] * len(arrays)
-    return jax.lax.reduce(arrays, zeros, lambda a, b: list(map(jax.lax.add, a, b)), (0, 1))
+    return jax.lax.reduce(arrays, zeros, lambda a, b: jax.tree.map(jax.lax.add, a, b), (0, 1))
 
 
 @functools.cache

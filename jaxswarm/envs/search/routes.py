@@ -18,7 +18,7 @@ class Routes(struct.PyTreeNode):
     beyond: Array  # plane[horizon]; entry k holds the passable cells more than k + 1 moves away
 
     @classmethod
-    def from_cell(cls, passable: Array, cell: Array, horizon: int = HORIZON) -> "Routes":
+    def from_cell(cls, passable: Array, cell: Array, horizon: int = HORIZON) -> Routes:
         """Floods from the four neighbours at once. A cell goes to all that reach it first."""
         size = passable.shape[-1]
         elsewhere = passable & ~bitplanes.box(size, cell)

@@ -4,6 +4,8 @@ Drones never block each other, so a round's faults and moves are known before it
 What each turn meets follows from them, along a `turn` axis, and only fusion needs a loop.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -218,7 +220,7 @@ def _fuse(beliefs: Beliefs, news: Beliefs, linked: Array) -> tuple[Beliefs, Beli
     return Beliefs(seen, broken), Beliefs(own_seen, own_broken)
 
 
-def _component(position: Array, alive: Array, seed: Array, comm_range: Array) -> Array:
+def _component(position: Array, alive: Array, seed: Any, comm_range: Array) -> Array:
     """bool[agent]: the live drones that relays join to those of `seed`."""
     distance = jnp.abs(position[:, None] - position).sum(-1)
     links = _as_bits((distance <= comm_range) & alive & alive[:, None])

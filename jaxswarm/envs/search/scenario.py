@@ -38,7 +38,7 @@ class Scenario(struct.PyTreeNode):
         target: Array,
         reachable: Array | None = None,
         **settings: Array,
-    ) -> "Scenario":
+    ) -> Scenario:
         """A scenario on a given map; `settings` are the first five fields. Give the plane of
         `reachable` cells if it is at hand."""
         start, goal = (bitplanes.box(free.shape[-1], cell) for cell in (spawn, target))

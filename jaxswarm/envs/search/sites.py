@@ -27,7 +27,7 @@ class Site(struct.PyTreeNode):
     target: Array | None = None  # int32[2]; None: each episode draws it
 
     @classmethod
-    def of_map(cls, source: Any, spawn: Any, target: Any) -> "Site":
+    def of_map(cls, source: Any, spawn: Any, target: Any) -> Site:
         blocked = maps.read(source)
         spawn, target = _cell("spawn", spawn, blocked), _cell("target", target, blocked)
         region = maps.largest_region(blocked, bitplanes.MOVES)

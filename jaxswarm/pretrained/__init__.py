@@ -5,7 +5,6 @@ from pathlib import Path
 from jaxswarm.checks import InputError
 from jaxswarm.envs.contract import Env
 from jaxswarm.envs.navigation import Navigation
-from jaxswarm.envs.navigation.scenario import is_benchmark
 
 FOLDER = Path(__file__).parent
 
@@ -25,6 +24,6 @@ def file_for(env: Env) -> Path:
 
 def bound_settings(env: Env) -> tuple[str, ...]:
     """Those that this policy serves at one value only. The benchmark has its own specialists."""
-    if isinstance(env, Navigation) and is_benchmark(env.scenario):
+    if isinstance(env, Navigation) and env.scenario.is_benchmark():
         return ("scenario",)
     return ("observation",) if env.name == "defense" else ()

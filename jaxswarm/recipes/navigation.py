@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from jaxswarm.envs.navigation.scenario import is_benchmark
-
 # Nothing that it reads names a place, so what it learns holds on any map.
 NETWORK = {
     "encoder": "routes",
@@ -95,7 +93,7 @@ def recipes(env: Any) -> dict[str, dict[str, Any]]:
     unit = 2 / (max(abs(float(reward)) for reward in rewards) or 1)
     routes = _DQN | {"reward": {"task": unit, "potential": unit, "luck": -unit}}
     lanes = routes | _LANES | {"total_steps": 500_000 * min(drones, 4)}
-    dqn, wide = (lanes, _LANES_WIDE) if is_benchmark(scenario) else (routes, _DQN_WIDE)
+    dqn, wide = (lanes, _LANES_WIDE) if scenario.is_benchmark() else (routes, _DQN_WIDE)
     online = _ONLINE | {"total_steps": 4096 * min(max(drones, 2), 32)}
     return {
         "ppo": {"default": _PPO, "accelerator": _PPO | _PPO_WIDE, "online": _PPO | online},

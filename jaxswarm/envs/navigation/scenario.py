@@ -125,6 +125,13 @@ class Scenario(struct.PyTreeNode):
             **({"allow_unreachable": True} if cut_off else {}),
         }
 
+    def is_benchmark(self) -> bool:
+        """Whether it is the published scenario for its team, under the published rules."""
+        if self.grid_size != BENCHMARK_GRID or self.start_cells is None:
+            return False
+        published = self.num_drones <= len(BENCHMARK_STARTS) and not self.swaps_collide
+        return published and self.to_mapping() == benchmark(self.num_drones).to_mapping()
+
     def _cell[Indices: (Array, np.ndarray)](self, x: Indices, y: Indices, z: Indices) -> Indices:
         _, width, height = self.grid_size
         return (x * width + y) * height + z
@@ -171,14 +178,6 @@ def benchmark(num_drones: int) -> Scenario:
             "alpha": 0.5,
         }
     )
-
-
-def is_benchmark(scenario: Scenario) -> bool:
-    """Whether it is the published scenario for its team, under the published rules."""
-    if scenario.grid_size != BENCHMARK_GRID or scenario.start_cells is None:
-        return False
-    published = scenario.num_drones <= len(BENCHMARK_STARTS) and not scenario.swaps_collide
-    return published and scenario.to_mapping() == benchmark(scenario.num_drones).to_mapping()
 
 
 def from_file(path: str | os.PathLike[str]) -> Scenario:
@@ -322,7 +321,7 @@ def clearance(blocked: np.ndarray) -> np.ndarray:
     """float32[x, y, z]: the Euclidean distance to the nearest obstacle."""
     if not blocked.any():  # The original then slips as if one stood at (-1, 0, 0).
         x, y, z = np.indices(blocked.shape)
-        return np.sqrt((x + 1) ** 2 + y**2 + z**2).astype(np.float32)
+        return np.asarray(np.sqrt((x + 1) ** 2 + y**2 + z**2), np.float32)
     from scipy import ndimage  # Slow to import.
 
     return np.asarray(ndimage.distance_transform_edt(~blocked), np.float32)

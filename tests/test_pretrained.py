@@ -18,6 +18,7 @@ FLOORS = [
     ("navigation", {"num_drones": 2}, 4096, {"discounted_return": (139.2, 143)}),
     ("navigation", {"num_drones": 3}, 4096, {"discounted_return": (204.5, 211)}),
     ("navigation", {"num_drones": 4}, 4096, {"discounted_return": (262, 273)}),
+    ("navigation", {"map": "mixed", "grid_size": 16}, 256, {"success": (0.96, 1)}),
     ("defense", {"observation": "published"}, 64, {"damage": (0, 16)}),
     ("defense", {}, 64, {"damage": (0, 22)}),
     ("recharge", {}, 256, {"client_survival": (0.92, 1)}),
@@ -48,8 +49,11 @@ def test_every_file_is_small_scored_above_and_tells_how_it_was_made():
         assert (header["seed"], header["steps"] > 0) == (0, True)
 
 
-def test_a_map_that_no_policy_knows_is_refused():
-    scenario = jaxswarm.make("navigation", num_drones=2).settings()["scenario"]
+def test_a_specialist_is_refused_on_another_scenario_which_gets_the_generalist():
+    env = jaxswarm.make("navigation", num_drones=2)
+    scenario = env.settings()["scenario"]
     moved = scenario | {"goal_positions": scenario["goal_positions"][::-1]}
+    other = jaxswarm.make("navigation", scenario=moved)
+    assert pretrained.file_for(other).name == "navigation.npz"
     with pytest.raises(jaxswarm.InputError, match="only the scenario that it was trained on"):
-        jaxswarm.load_policy("pretrained", jaxswarm.make("navigation", scenario=moved))
+        jaxswarm.evaluate(other, jaxswarm.load_policy("pretrained", env), jax.random.key(0), 1)

@@ -166,6 +166,14 @@ def test_nothing_in_a_step_depends_on_data_and_no_replay_is_copied(task, kind, r
             )
 
 
+@pytest.mark.parametrize("task", ["navigation", "search"])
+def test_generated_maps_are_drawn_outside_the_steps(task):
+    env = jaxswarm.make(task, map="mixed", grid_size=8)
+    found = list(equations(update_program(PPO.for_task(env), env)[0].jaxpr.jaxpr))
+    in_step = {equation.primitive.name for equation, inside in found if inside}
+    assert "dot_general" in in_step and not in_step & {"while", "cond"}
+
+
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_precision_holds_in_every_product_of_both_passes(precision):
     env = jaxswarm.make("search", num_drones=1, grid_size=16)

@@ -1,9 +1,11 @@
 """Frozen groups of options. Recipes, saved configs and command lines all pass through here."""
 
+import ast
 import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -34,19 +36,30 @@ def check_of(field: dataclasses.Field[Any]) -> Check:
     """The check of an `option`, or for a user's plain field, one that suits its type."""
     if "check" in field.metadata:
         return field.metadata["check"]
-    kind = getattr(field.type, "__name__", str(field.type))
-    if kind.lower().startswith(("tuple", "sequence", "list")) or type(field.default) is tuple:
+    written = field.type if isinstance(field.type, str) else inspect.formatannotation(field.type)
+    kind = written.removesuffix(" | None")
+    check = _typed(kind, field.default)
+    return optional(check) if field.default is None or kind != written else check
+
+
+def _typed(kind: str, default: Any) -> Check:
+    """The check for an annotation, by its text."""
+    outer, _, inner = kind.removesuffix("]").partition("[")
+    outer = outer.rpartition(".")[2].lower()
+    if outer in ("tuple", "sequence", "list") or type(default) is tuple:
         return lambda name, x: _plain(
             name, checks.items(name, x, THOUSANDS) if isinstance(x, str) else x
         )
+    if outer == "literal":
+        choices = {str(choice): choice for choice in ast.literal_eval(f"[{inner}]")}
+        return lambda name, x: choices[checks.choice(name, str(x), choices)]
     typed: dict[str, Check] = {
         "bool": checks.flag,
         "int": functools.partial(checks.integer, low=-(2**31)),
         "float": checks.number,
         "str": lambda name, value: str(value),
     }
-    check = typed.get(kind, _plain)
-    return optional(check) if field.default is None else check
+    return typed.get(kind, _plain)
 
 
 def is_plain(value: Any) -> bool:

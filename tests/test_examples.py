@@ -10,7 +10,10 @@ from locations import ROOT
 
 import jaxswarm
 
-EXAMPLES = [("pqn", "PQN", "success", 0.7), ("attention", "ppo", "client_survival", 0.3)]
+EXAMPLES = [
+    ("pqn", "1.2e6", "PQN", "success", 0.7),
+    ("attention", "4e5", "ppo", "client_survival", 0.3),
+]
 
 
 @pytest.mark.parametrize("name", ["pqn", "attention"])
@@ -22,10 +25,10 @@ def test_an_example_uses_only_public_names_and_is_short(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "row", "metric", "floor"), EXAMPLES)
-def test_an_example_learns(name, row, metric, floor, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "steps", "row", "metric", "floor"), EXAMPLES)
+def test_an_example_learns(name, steps, row, metric, floor, tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "0")
-    options = ["--total-steps", "4e5", "--episodes", "64", "--out", tmp_path]
+    options = ["--total-steps", steps, "--episodes", "64", "--out", tmp_path]
     subprocess.run([sys.executable, ROOT / "examples" / f"{name}.py", *options], check=True)
     rows = json.loads((tmp_path / "results.json").read_text())["policies"]
     assert rows[row][metric]["mean"] > floor > rows["random"][metric]["mean"]

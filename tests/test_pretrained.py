@@ -17,7 +17,7 @@ FLOORS = [
     ("navigation", {"num_drones": 1}, 4096, {"discounted_return": (71.0, 73)}),
     ("navigation", {"num_drones": 2}, 4096, {"discounted_return": (139.2, 143)}),
     ("navigation", {"num_drones": 3}, 4096, {"discounted_return": (204.5, 211)}),
-    ("navigation", {"num_drones": 4}, 4096, {"discounted_return": (262, 273)}),
+    ("navigation", {}, 4096, {"discounted_return": (262, 273)}),
     ("navigation", {"map": "mixed", "grid_size": 16}, 256, {"success": (0.96, 1)}),
     ("defense", {"observation": "published"}, 64, {"damage": (0, 16)}),
     ("defense", {}, 64, {"damage": (0, 22)}),
@@ -27,7 +27,10 @@ FLOORS = [
 ]
 
 
-@pytest.mark.parametrize(("task", "settings", "num_episodes", "bounds"), FLOORS)
+@pytest.mark.parametrize(
+    ("task", "settings", "num_episodes", "bounds"),
+    [pytest.param(*case, marks=[pytest.mark.slow] if case[1] else []) for case in FLOORS],
+)
 def test_a_policy_is_above_its_floor(task, settings, num_episodes, bounds, optimised):
     env = jaxswarm.make(task, **settings)
     policy = jaxswarm.load_policy("pretrained", env)
@@ -57,3 +60,5 @@ def test_a_specialist_is_refused_on_another_scenario_which_gets_the_generalist()
     assert pretrained.file_for(other).name == "navigation.npz"
     with pytest.raises(jaxswarm.InputError, match="only the scenario that it was trained on"):
         jaxswarm.evaluate(other, jaxswarm.load_policy("pretrained", env), jax.random.key(0), 1)
+    with pytest.raises(jaxswarm.InputError, match="only the scenario that it was trained on"):
+        jaxswarm.load_policy(pretrained.file_for(env), other)

@@ -49,14 +49,18 @@ def import_modules(names: Iterable[str]) -> None:
     for name in names:
         path = Path(name)
         folder, module = (path.parent, path.stem) if path.suffix == ".py" else (Path(), name)
+        if path.suffix == ".py" and not path.is_file():
+            raise InputError(f"--import finds no module or file {name}")
         if (place := str(folder.resolve())) not in sys.path:
             sys.path.insert(0, place)
         try:
-            importlib.import_module(module)
+            found = importlib.import_module(module).__file__
         except ModuleNotFoundError as error:
             if not f"{module}.".startswith(f"{error.name}."):  # One that it imports is missing.
                 raise
             raise InputError(f"--import finds no module or file {name}") from None
+        if path.suffix == ".py" and Path(found or "").resolve() != path.resolve():
+            raise InputError(f"--import {name}: another module is named {module}; rename the file")
 
 
 def add_policies(command: argparse.ArgumentParser, about: str) -> None:

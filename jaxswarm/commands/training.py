@@ -16,7 +16,7 @@ from jaxswarm.hardware import devices
 from jaxswarm.options import merged
 from jaxswarm.recipes import ACCELERATOR
 from jaxswarm.runs import hosts, loop, tuning
-from jaxswarm.runs.config import RunConfig
+from jaxswarm.runs.config import RunConfig, learner_class
 from jaxswarm.runs.folder import SWEEP_FILE, RunFolder
 from jaxswarm.runs.tuning import Plan, SweepFolder
 
@@ -54,6 +54,8 @@ def main(learner: str, argv: list[str] | None = None) -> None:
 
 def _learner(command: str, given: str | None, saved: str | None, source: Path | None) -> str:
     """The learner to use. Either command serves a user's own, but not the other built-in one."""
+    if given and saved and issubclass(learner_class(given), learner_class(saved)):
+        return given  # A variant, on the options of a run of the original.
     if saved and saved != (given or command) and (given or saved in BUILT_IN):
         advice = f"; use python -m train.{saved}" * (saved in BUILT_IN)
         raise InputError(f"{source} is for {saved}, not for {given or command}{advice}")

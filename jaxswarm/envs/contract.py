@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import inspect
 import math
+from annotationlib import Format
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
@@ -140,7 +141,7 @@ class Policy(Node):
         def rebind(node: Any) -> Any:
             if isinstance(node, Policy):
                 return node.for_env(env)
-            if isinstance(node, Env) and node.name != env.name:
+            if isinstance(node, Env) and node.name not in env.lineage():
                 raise InputError(f"this policy is for {node.name}, not for {env.name}")
             return env if isinstance(node, Env) else node
 
@@ -198,6 +199,15 @@ def _random_policy(env: Env) -> Policy:
     return RandomPolicy()
 
 
+def _as_it_is(env: Env, obs: Array) -> Features:
+    if not hasattr(obs, "shape") or obs.ndim != 2:
+        raise InputError(
+            f"{env.name}'s observe must return one array, [agent, feature], unless the task has "
+            "an encoder of its own"
+        )
+    return Features(obs)
+
+
 class Env(Node):
     """A task with its settings. Fields that fix shapes are `static`; the rest are leaves.
 
@@ -211,9 +221,7 @@ class Env(Node):
     centralised: ClassVar[bool] = False
     metrics: ClassVar[Mapping[str, Metric]]  # The first is the headline.
     # Functions of (env, obs), whose results a network reads. The first is the default.
-    encoders: ClassVar[Mapping[str, Callable[[Any, Any], Any]]] = {
-        "plain": lambda env, obs: Features(obs)
-    }
+    encoders: ClassVar[Mapping[str, Callable[[Any, Any], Any]]] = {"plain": _as_it_is}
     # Scripts for the final table, as functions of the task.
     baselines: ClassVar[Mapping[str, Callable[[Any], Policy]]] = {"random": _random_policy}
     # A hint: true where a start for every world costs less than picking out the finished ones.
@@ -234,10 +242,14 @@ class Env(Node):
         fields, values = {field.name: field for field in dataclasses.fields(cls)}, {}
         checks.known_keys(f"{cls.name} setting", settings, fields)
         for name, field in fields.items():
-            if (value := settings.get(name, field.default)) is dataclasses.MISSING:
+            factory = field.default_factory
+            default = field.default if factory is dataclasses.MISSING else factory()
+            if (value := settings.get(name, default)) is dataclasses.MISSING:
                 raise InputError(f"{cls.name} needs the setting {name}")
             value = check_of(field)(name, value)
             is_leaf = field.metadata.get("pytree_node", True) and value is not None
+            if is_leaf and isinstance(value, str):
+                raise InputError(f"{name} is text, so {cls.name} must declare it `static`")
             values[name] = strong(jnp.asarray(value)) if is_leaf else value
         return cls(**values)
 
@@ -333,20 +345,31 @@ class Env(Node):
         def each(value: ArrayLike, dtype: Any = jnp.float32) -> Array:
             return jnp.full(self.num_agents, value, dtype)
 
-        terminated, truncated = (jnp.asarray(flag, bool) for flag in self.ending(state))
+        def paid(value: ArrayLike) -> Array:
+            return each(jnp.mean(value) if self.centralised and jnp.ndim(value) else value)
+
+        flags, measured = self.ending(state), self.measure(state)
+        if not isinstance(flags, tuple | list) or [jnp.shape(flag) for flag in flags] != [(), ()]:
+            raise InputError(
+                f"{self.name}'s ending must return (terminated, truncated), each one flag for "
+                "the whole team"
+            )
+        if missing := self.metrics.keys() - measured.keys():
+            raise InputError(f"{self.name}'s measure gives no {min(missing)}, one of its metrics")
+        terminated, truncated = (jnp.asarray(flag, bool) for flag in flags)
         truncated &= ~terminated
         shape = self.num_agents, self.num_actions
         return TimeStep(
             obs=self.observe(state),
             action_mask=jnp.full(shape, self.allowed_actions(state), bool),
-            reward=each(outcome.reward),
-            terms={name: each(term) for name, term in (outcome.terms or {}).items()},
-            potential=each(self.potential(state)),
+            reward=paid(outcome.reward),
+            terms={name: paid(term) for name, term in (outcome.terms or {}).items()},
+            potential=paid(self.potential(state)),
             acted=each(outcome.acted, bool),
             stream=shared_stream(terminated, truncated, self.num_agents),
             terminated=terminated,
             truncated=truncated,
-            metrics={name: jnp.asarray(x, jnp.float32) for name, x in self.measure(state).items()},
+            metrics={name: jnp.asarray(x, jnp.float32) for name, x in measured.items()},
         )
 
     @usual_flags
@@ -370,6 +393,11 @@ class Env(Node):
             f"a central critic needs the global state; give {type(self).__name__} a method "
             "global_state(state)"
         )
+
+    @classmethod
+    def lineage(cls) -> list[str]:
+        """Its name, and those of the tasks that it extends. Their policies may serve it too."""
+        return [vars(kind)["name"] for kind in cls.__mro__ if "name" in vars(kind)]
 
     @classmethod
     def defines(cls, method: str) -> bool:
@@ -411,8 +439,8 @@ class Env(Node):
 def keywords(task: type[Env]) -> dict[str, Any]:
     """The settings that `make` takes for a task, and their defaults."""
     own = getattr(task.create, "__func__", None) is not vars(Env)["create"].__func__
-    parameters = inspect.signature(task.create if own else task).parameters
-    return {name: parameter.default for name, parameter in parameters.items()}
+    taken = inspect.signature(task.create if own else task, annotation_format=Format.FORWARDREF)
+    return {name: parameter.default for name, parameter in taken.parameters.items()}
 
 
 @jax.jit  # So that `reset`, which needs its shapes, and `step` share one trace.

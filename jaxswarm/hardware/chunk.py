@@ -23,7 +23,7 @@ from jaxswarm.hardware import devices
 from jaxswarm.hardware.devices import ALL, Setup
 from jaxswarm.learners import shards
 from jaxswarm.learners.learner import Learner
-from jaxswarm.nodes import is_key, named_leaves, strong
+from jaxswarm.nodes import is_key, strong
 
 Weights = Mapping[str, np.ndarray]  # some of a network's, by name, [run, ...]
 Sums = dict[str, Array]  # statistics as float32[run, 2]: a total and a number
@@ -164,11 +164,7 @@ def _program(
 @jax.jit(static_argnums=0)
 def _init(num_devices: int, learner: Learner, env: Env, seeds: Array, given: Weights) -> Any:
     def init(learner: Learner, inputs: tuple[Array, Weights]) -> Any:
-        state = learner.init(inputs[0], env)
-        # By identity, which also finds the copies that a learner keeps, as in a target network.
-        random = named_leaves(state.policy.params)
-        replaced = {id(random[name]): weights for name, weights in inputs[1].items()}
-        return strong(jax.tree.map(lambda leaf: replaced.get(id(leaf), leaf), state))
+        return strong(learner.replace(initial_weights=inputs[1]).init(inputs[0], env))
 
     return _each_run(init, devices.share(learner, num_devices), (seeds, given))
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
+from flax.traverse_util import unflatten_dict
 from jax import Array
 
 from jaxswarm import checks, recipes, registry
@@ -20,7 +21,7 @@ from jaxswarm.learners.rollout import Rollout
 from jaxswarm.learners.stats import Stat, Stats, stat
 from jaxswarm.networks.config import NetworkConfig
 from jaxswarm.networks.policy import NetworkPolicy, input_shapes, param_shapes
-from jaxswarm.nodes import Node, num_bytes
+from jaxswarm.nodes import Node, named_leaves, num_bytes
 from jaxswarm.options import Options, derived, merged, option, optional
 
 MAX_ENVS = 2**22
@@ -53,7 +54,7 @@ def _optimizer(name: str, value: Any) -> registry.Part:
 class Learner(Options):
     """An algorithm: its options as fields, and pure methods. A subclass defines `update`.
 
-    A field whose default is a float can be swept with no new compilation. A subclass may also
+    A field that is annotated `float` can be swept with no new compilation. A subclass may also
     give an inherited option another default. Counts of steps are calls of `env.step`.
     """
 
@@ -91,6 +92,7 @@ class Learner(Options):
     network: NetworkConfig = struct.field(default_factory=NetworkConfig)
     episode_steps: int = derived(1)  # the task's, whose settings a compiled update cannot read
     num_shares: int = derived(1)  # the devices that `SHARED_OUT` has been divided among
+    initial_weights: Any = derived(None, traced=True)  # by name; what `init_from` brings
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -180,6 +182,9 @@ class Learner(Options):
         seed = jnp.asarray(seed, jnp.uint32)
         network_key, reset_key = jax.random.split(jax.random.fold_in(jax.random.key(seed), 0))
         policy = NetworkPolicy.untrained(network_key, env, self.network)
+        if self.initial_weights:  # Before an optimizer or a subclass can keep a copy.
+            weights = named_leaves(policy.params) | self.initial_weights
+            policy = policy.replace(params=unflatten_dict(weights, "/"))
         simulator = AutoReset(env.at_progress(jnp.float32(0)), self.num_envs)
         return LearnerState(
             seed=seed,

@@ -10,11 +10,11 @@ FOLDER = Path(__file__).parent
 
 
 def file_for(env: Env) -> Path:
-    """The policy for a task as it is set."""
-    name = env.name
+    """The policy for a task as it is set, or for the task that it extends."""
+    name = env.lineage()[-1]
     if name == "defense":
         name += "_" + env.settings()["observation"]
-    elif bound_settings(env):
+    elif isinstance(env, Navigation) and env.scenario.is_benchmark():
         name += f"_{env.num_agents}"
     path = FOLDER / f"{name}.npz"
     if not path.is_file():
@@ -22,8 +22,9 @@ def file_for(env: Env) -> Path:
     return path
 
 
-def bound_settings(env: Env) -> tuple[str, ...]:
-    """Those that this policy serves at one value only. The benchmark has its own specialists."""
-    if isinstance(env, Navigation) and env.scenario.is_benchmark():
-        return ("scenario",)
-    return ("observation",) if env.name == "defense" else ()
+def bound_settings(path: Path) -> tuple[str, ...]:
+    """Those that the policy in a file serves at one value only, if it is one of these."""
+    task, _, variant = path.stem.partition("_")
+    if not variant or path.resolve().parent != FOLDER.resolve():
+        return ()
+    return ("observation",) if task == "defense" else ("scenario",)

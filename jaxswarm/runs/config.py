@@ -122,11 +122,6 @@ class RunConfig:
 
     def lengthened(self, total_steps: Any) -> RunConfig:
         learner = self.learner.with_options(self.env, {"total_steps": total_steps})
-        if learner.total_steps < self.learner.total_steps:
-            raise checks.InputError(
-                f"total_steps counts from the run's start, and is {self.learner.total_steps:,}; "
-                "it can only be raised"
-            )
         return dataclasses.replace(self, learner=learner)
 
     def starting_policies(self) -> list[NetworkPolicy]:

@@ -147,6 +147,11 @@ def load_header(path: Path) -> dict[str, Any]:
         return header
 
 
+def load_array(path: Path, name: str) -> np.ndarray:
+    with _archive(path) as (_, archive):
+        return archive[name]
+
+
 @contextlib.contextmanager
 def _archive(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, np.ndarray]]]:
     with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:

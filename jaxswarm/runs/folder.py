@@ -55,9 +55,18 @@ class RunFolder:
         with files.reading(policy):
             return int(files.load_header(policy)["steps"])
 
+    def _done(self) -> int:
+        """The steps that the checkpoint has behind it."""
+        if not self.checkpoint.exists():
+            return 0
+        updates = files.load_array(self.checkpoint, "num_updates")
+        return int(updates.max()) * self.config.learner.steps_per_update
+
     def lengthen(self, total_steps: Any) -> None:
-        """Raises the budget, on disk too. The caller holds the lock."""
+        """Changes the budget, on disk too. The caller holds the lock."""
         config, self.config = self.config, self.config.lengthened(total_steps)
+        if self.config.learner.total_steps < min(done := self._done(), config.learner.total_steps):
+            raise InputError(f"total_steps counts from the run's start, and {done:,} are done")
         self.check_resumable()
         if hosts.leads() and self.config.changes_from(config):
             files.write_text(self.path / CONFIG_FILE, files.stamped(self.config.to_saved()))
@@ -90,7 +99,8 @@ class RunFolder:
                 with files.reading(path):
                     saved = RunConfig.from_document(header)
                 changed = self.config.changes_from(saved)
-                if self.config.learner.total_steps > saved.learner.total_steps:
+                budget, earlier = self.config.learner.total_steps, saved.learner.total_steps
+                if budget > earlier or (budget < earlier and budget >= self._done()):
                     changed.remove("options.total_steps")
                 if changed:
                     raise InputError(

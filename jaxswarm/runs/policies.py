@@ -22,9 +22,8 @@ def load_trained(source: str | os.PathLike[str], env: Env) -> tuple[NetworkPolic
     """A trained policy that serves `env`, and the config of the run that made it."""
     path = _policy_file(source, env)
     policy, header = _read(path, env)
-    if source == PRETRAINED:
-        names = pretrained.bound_settings(env)
-        policy = policy.replace(bound=tuple((n, json.dumps(header["settings"][n])) for n in names))
+    names = pretrained.bound_settings(path)
+    policy = policy.replace(bound=tuple((n, json.dumps(header["settings"][n])) for n in names))
     policy.check_serves(
         PRETRAINED if source == PRETRAINED else str(path), lambda: header["settings"]
     )
@@ -37,10 +36,13 @@ def starting_policies(source: Any, env: Env) -> tuple[NetworkPolicy, ...]:
         return (source.replace(bound=()).for_env(env),)
     if not isinstance(source, str | os.PathLike):
         raise checks.InputError(f"init_from takes a run or a trained policy, not {source!r:.200}")
-    if source == PRETRAINED:  # On any settings that its weights fit.
-        source = pretrained.file_for(env)
-    paths = final_policies(Path(source)) or [source]
-    return tuple(load_trained(path, env)[0] for path in paths)
+    seeds, found = [] if source == PRETRAINED else final_policies(Path(source)), []
+    # Bound to no settings: it may start on any that its weights fit.
+    for path in seeds or [_policy_file(source, env)]:
+        policy, header = _read(path, env)
+        policy.check_serves(str(path), header["settings"].copy)
+        found.append(policy)
+    return tuple(found)
 
 
 def _read(path: Path, env: Env) -> tuple[NetworkPolicy, dict[str, Any]]:
@@ -48,7 +50,7 @@ def _read(path: Path, env: Env) -> tuple[NetworkPolicy, dict[str, Any]]:
     with files.reading(path):
         if "steps" not in header and "seconds" in header:
             raise checks.InputError(f"{path} is for --resume; policies are the policy*.npz files")
-        if header["task"] != env.name:
+        if header["task"] not in env.lineage():
             raise checks.InputError(f"{path} was trained on {header['task']}, not on {env.name}")
         header = migrations.config(header) | {"settings": dict(header["settings"])}
         config = NetworkConfig().override(header["options"]["network"]).for_task(env)

@@ -147,6 +147,7 @@ def test_the_hybrid_sees_past_its_depth_by_a_trained_dqn(tmp_path):
     assert score(f"hybrid:run={tmp_path},") == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_online_ppo_learns_from_random_weights_within_an_episode():
     env = Probe.create("cue")
     policy = jaxswarm.load_policy(

@@ -1,13 +1,16 @@
 """Going on, starting from a policy, callbacks, datasets, export and statistics over seeds."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 
 import chex
 import jax
 import numpy as np
+import optax
 import pytest
 from running import refusal, weights
 from scipy import stats
@@ -17,7 +20,9 @@ from jaxswarm.commands import training
 from jaxswarm.evaluation import seeds
 from jaxswarm.evaluation.intervals import Estimate
 from jaxswarm.evaluation.report import Report
+from jaxswarm.hardware import chunk
 from jaxswarm.networks.policy import NetworkPolicy
+from jaxswarm.nodes import named_leaves
 from jaxswarm.runs import files, logs
 from jaxswarm.runs.config import RunConfig
 
@@ -34,7 +39,7 @@ SMALL = {
 def test_a_finished_run_goes_on_and_keeps_its_first_ending(finished, tmp_path, capsys):
     run = shutil.copytree(finished, tmp_path / "run")
     argv = ["--resume", str(run), "--total-steps"]
-    assert "can only be raised" in refusal(capsys, training.main, "ppo", [*argv, "100"])
+    assert "40,000 are done" in refusal(capsys, training.main, "ppo", [*argv, "100"])
     training.main("ppo", [*argv, "48000"])
     assert files.load_header(run / "policy.npz")["steps"] == 48_000
     assert json.loads((run / "config.json").read_text())["options"]["total_steps"] == 48_000
@@ -71,6 +76,7 @@ def test_a_run_keeps_its_best_evaluated_policy(tmp_path):
     assert jaxswarm.evaluate(env, best, KEY, 50)["score"].mean() == 3
 
 
+@pytest.mark.slow
 def test_a_run_starts_from_another_learners_policy_on_other_settings(finished, tmp_path):
     options = {"learning_rate": 1e-20, "learning_starts": 0, "total_steps": 128, "batch_size": 4}
     env = jaxswarm.make("probe", length=5)
@@ -80,6 +86,29 @@ def test_a_run_starts_from_another_learners_policy_on_other_settings(finished, t
     for name, array in weights(finished / "policy.npz").items():
         for copy in ("policy/params", "target_params"):
             np.testing.assert_allclose(saved[f"{copy}/{name}"][0], array, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_budget_that_was_raised_too_far_can_be_lowered_again(finished, tmp_path):
+    run = shutil.copytree(finished, tmp_path / "run")
+
+    def interrupt(record):
+        os.kill(os.getpid(), signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        jaxswarm.resume(run, total_steps=2e5, callbacks=[interrupt])
+    done = int(files.load_array(run / "checkpoints" / "latest.npz", "num_updates")[0]) * 64
+    jaxswarm.resume(run, total_steps=done + 640)
+    assert files.load_header(run / "policy.npz")["steps"] == done + 640
+
+
+def test_an_optimizers_copy_of_the_weights_is_of_those_that_the_run_starts_from(finished):
+    env, optimizer = jaxswarm.make("probe"), optax.contrib.schedule_free_adamw(1e-6)
+    config = RunConfig.resolve("ppo", env, None, {"optimizer": optimizer, "num_envs": 4})
+    given = {name: x[None] for name, x in weights(finished / "policy.npz").items()}
+    state = chunk.init_seeds(config.learner, env, np.uint32([9]), given=given)
+    kept = [x for name, x in named_leaves(state.optimiser).items() if "z/Dense_0/kernel" in name]
+    chex.assert_trees_all_equal(kept, [given["Dense_0/kernel"]])
 
 
 def test_pretrained_brings_its_network_and_encoder():

@@ -39,7 +39,8 @@ def test_a_checkpoint_trains_on(folder):
     before = weights(checkpoint)
     run = resume(folder, total_steps + 10_000)
     after = weights(checkpoint)
-    assert after.keys() == before.keys() | {"worlds/resting", "worlds/state/rounding", "memory"}
+    added = {"worlds/resting", "worlds/state/rounding", "memory", "policy/env/scenario/prospects"}
+    assert after.keys() == before.keys() | added
     assert 0 < after["num_updates"] - before["num_updates"] < 6
     assert logs.read(folder, "train")[: len(curve)] == curve
     assert run.report.results[folder.name]["discounted_return"].mean > 50
@@ -54,7 +55,7 @@ def test_a_replay_keeps_every_row_at_its_age():
     old, new = weights(checkpoint), weights(checkpoint)
     for arrays in (old, new):  # As after time-outs, which added a row to single lanes.
         arrays["replay/head"][0, ::3] -= 1
-    new = migrations.checkpoint(new, like={})
+    new = migrations.checkpoint(new, like={}, env=None)
     assert len(np.unique(old["replay/head"])) > len(np.unique(new["replay/head"])) == 1
     for name in (name for name in old if name.startswith("replay/rows/")):
         np.testing.assert_array_equal(by_age(new, name), by_age(old, name))

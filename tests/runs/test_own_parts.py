@@ -1,7 +1,8 @@
 """A user's own network, encoder, optimizer, learner and task, through public names."""
 
 import json
-from typing import ClassVar
+import sys
+from typing import ClassVar, Literal
 
 import chex
 import flax.linen as nn
@@ -14,7 +15,7 @@ from running import python, refusal, weights
 
 import jaxswarm
 from jaxswarm import registry
-from jaxswarm.commands import report, training
+from jaxswarm.commands import arguments, report, training
 from jaxswarm.runs import logs
 
 SMALL = {"num_envs": 16, "rollout_steps": 4, "episodes": 50, "num_evaluations": 0}
@@ -93,6 +94,7 @@ def as_dictionary(env, obs):
     return {"seen": obs}
 
 
+@pytest.mark.slow
 def test_values_train_load_and_resume_and_another_process_is_told_what_it_lacks(tmp_path):
     env, optimizer = jaxswarm.make("probe", kind="memory"), optax.adamw(0.02)
     parts = {"network": Remembering(3, width=6), "encoder": as_dictionary, "optimizer": optimizer}
@@ -275,3 +277,60 @@ def test_a_task_needs_only_its_rules(tmp_path):
 
     with pytest.raises(jaxswarm.InputError, match=r"place is float32\[2\], but must be int32"):
         Drifting.create().reset(jax.random.key(0))
+
+
+def test_fields_that_are_choices_or_optional_are_read_by_their_type():
+    class Typed(Walk):
+        noise: Literal["none", "gauss"] = jaxswarm.static(default="none")
+        penalty: bool | None = jaxswarm.static(default=None)
+        gust: float | None = 0.5
+        wind: OnlyImportedForTyping = 0.1  # noqa: F821
+
+    assert Typed.create().settings()["noise"] == "none"
+    assert Typed.create(penalty="false").penalty is False
+    assert Typed.create(gust="none").gust is None
+    for bad, message in [({"noise": "zz"}, "gauss"), ({"gust": "0,01"}, "gust")]:
+        with pytest.raises(jaxswarm.InputError, match=message):
+            Typed.create(**bad)
+
+
+def test_one_controller_is_paid_the_mean_of_its_agents_rewards():
+    class Led(Walk):
+        centralised = True
+
+        def transition(self, key, state, action):
+            return state, jnp.array([-1.0, -4.0])
+
+    env, key = Led.create(), jax.random.key(0)
+    assert env.step(key, env.reset(key)[0], jnp.zeros(2, int))[1].reward.tolist() == [-2.5, -2.5]
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"ending": lambda self, state: False}, "must return \\(terminated, truncated\\)"),
+        ({"ending": lambda self, state: (jnp.zeros(2), False)}, "one flag for the whole team"),
+        ({"measure": lambda self, state: {}}, "measure gives no moves"),
+        ({"observe": lambda self, state: jnp.zeros(2)}, "observe must return one array"),
+        ({"__annotations__": {"kind": str}, "kind": "x"}, "must declare it `static`"),
+    ],
+)
+def test_a_slip_in_a_task_is_named(members, message):
+    with pytest.raises(jaxswarm.InputError, match=message):
+        jaxswarm.PPO.for_task(type("Slipped", (Walk,), members).create())
+
+
+def test_a_task_that_extends_ours_gets_its_policies():
+    class Costly(type(jaxswarm.make("recharge"))):
+        name = "costly"
+
+    assert jaxswarm.load_policy("pretrained", Costly.create()).env.name == "costly"
+
+
+def test_import_takes_the_file_that_is_named_or_none(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "json.py").touch()
+    with pytest.raises(jaxswarm.InputError, match="another module is named json"):
+        arguments.import_modules([str(tmp_path / "json.py")])
+    with pytest.raises(jaxswarm.InputError, match="finds no module or file"):
+        arguments.import_modules([str(tmp_path / "absent" / "probes.py")])

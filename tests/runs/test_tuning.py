@@ -59,6 +59,7 @@ def test_numbers_share_one_program_and_each_run_is_as_alone(finished, tmp_path, 
     )
 
 
+@pytest.mark.slow
 def test_shapes_run_in_turn_and_a_nan_loses_only_its_own_row(tmp_path, calls):
     over = {"network": {"policy_widths": [(8,), (8, 8)]}, "learning_rate": [1e-2, 1e30]}
     options = {"total_steps": 1e4, "num_envs": 16, "episodes": 50, "num_evaluations": 0}
@@ -70,6 +71,7 @@ def test_shapes_run_in_turn_and_a_nan_loses_only_its_own_row(tmp_path, calls):
     assert not list(tmp_path.glob("run_1/seed_*"))
 
 
+@pytest.mark.slow
 def test_runs_side_by_side_as_on_an_accelerator_learn_the_same(monkeypatch):
     def trained():
         env = Probe.create()

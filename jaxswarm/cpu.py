@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
 
 NUM_DEVICES = 2  # Fixed, so that a seed draws the same worlds on any number of cores.
 # This pass cuts a sum into tiles of 32 × 32, and LLVM may spend seconds on unrolling each.
@@ -77,6 +78,19 @@ def one_by_one(function: Callable[[Any], Array]) -> Callable[[Any], Array]:
     """
     in_turn = jax.custom_batching.sequential_vmap(function)
     return lambda value: jax.lax.platform_dependent(value, cpu=in_turn, default=function)
+
+
+def row_major(value: Array) -> Array:
+    """`value`, kept in C order on a CPU.
+
+    Given two axes of length 1, XLA may swap them, and copy a whole replay to swap them back.
+    """
+    if value.shape.count(1) < 2 or jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return value
+    layout = Layout(tuple(range(value.ndim)))
+    return jax.lax.platform_dependent(
+        value, cpu=lambda x: with_layout_constraint(x, layout), default=lambda x: x
+    )
 
 
 def stepping_options(num_devices: int, skipped: Sequence[str] = ()) -> dict[str, Any]:

@@ -30,7 +30,7 @@ OURS = PRETRAINED
 MAPS = "maps"  # In a row's place for a policy: the instances themselves.
 SCRIPTS = {
     "search": ("frontier", "nearest", "random"),
-    "navigation": ("heuristic",),
+    "navigation": ("paths", "heuristic"),
     "defense": ("assignment", "classic", "random"),
     "recharge": ("earliest_deadline", "nearest", "lowest_battery", "idle"),
 }

@@ -11,7 +11,7 @@ from jaxswarm.evaluation.table import Point, Row, Table, distinct
 
 NAVIGATION_METHODS = (
     *(OURS, published.OFFLINE, "online_ppo", published.ONLINE, "dqn", published.DQN),
-    *("mcts", published.MCTS, "hybrid", "optimal", "heuristic"),
+    *("mcts", published.MCTS, "hybrid", "optimal", "paths", "heuristic"),
 )
 
 

@@ -195,7 +195,7 @@ def _each_run(function: Callable[[Learner, Any], Any], learner: Learner, states:
     if count > 1:
         return jax.vmap(function)(learners, states)
     result = function(*jax.tree.map(lambda x: jax.lax.squeeze(x, [0]), (learners, states)))
-    return jax.tree.map(lambda x: jax.lax.expand_dims(x, [0]), result)
+    return jax.tree.map(lambda x: cpu.row_major(jax.lax.expand_dims(x, [0])), result)
 
 
 def _on_host(env: Env) -> Env:

@@ -19,7 +19,7 @@ from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.intervals import student
 from jaxswarm.planning import exact
 
-SEED = 2027  # of the scenarios
+SEED, WALLED_SEED = 2027, 2028  # of the scenarios
 PUBLISHED = {"discount_factor": 0.98, "step_cost": -1, "max_num_steps": 100}
 OPEN = {"map": "scattered", "density": (0.02, 0.06), "alpha": 0.5}
 # Small enough to solve: five of each, with the benchmark's rewards.
@@ -43,10 +43,10 @@ EPISODES, SEARCHED_EPISODES = 2000, 10
 Table = Iterator[list[str]]
 
 
-def scenarios(settings: dict[str, Any], count: int) -> Iterator[Env]:
+def scenarios(settings: dict[str, Any], count: int, seed: int = SEED) -> Iterator[Env]:
     """The first episodes of a task on generated maps, each as a task of its own."""
     env: Any = jaxswarm.make("navigation", **settings)
-    for key in jax.random.split(jax.random.key(SEED), count):
+    for key in jax.random.split(jax.random.key(seed), count):
         yield jaxswarm.make("navigation", scenario=env.scenario_of(env.reset(key)[0]).to_mapping())
 
 
@@ -82,7 +82,7 @@ def walled(count: int) -> Table:
     """Returns of default PPO, trained on each walled scenario, beside `paths`."""
     yield ["Scenario", "PPO", "paths", "PPO, % of paths"]
     for settings in WALLED:
-        for number, env in enumerate(scenarios(settings, count)):
+        for number, env in enumerate(scenarios(settings, count, WALLED_SEED)):
             with tempfile.TemporaryDirectory() as out:
                 run = jaxswarm.train(env, "ppo", out=out, episodes=0, num_evaluations=0)
             ppo, paths = returns(env, run.policies[0]), returns(env, "paths")

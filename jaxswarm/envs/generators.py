@@ -31,7 +31,8 @@ def unused(name: str | None) -> list[str]:
 def refuse_unused(name: str | None, **settings: Any) -> None:
     for setting in unused(name):
         if not checks.is_none(settings[setting]):
-            raise InputError(f"{setting} applies only where map is {' or '.join(USERS[setting])}")
+            users = " or ".join(USERS[setting])
+            raise InputError(f"{setting} applies only where map is {users}; here set it to none")
 
 
 def obstacles(key: Array, name: str, shape: tuple[int, ...], density: Array) -> Array:

@@ -17,6 +17,7 @@ from jaxswarm.evaluation.cells import Played
 from jaxswarm.evaluation.intervals import Estimate, summarise
 from jaxswarm.evaluation.table import Row, describe
 
+CELLS = ("spawn", "target")  # settings whose two numbers are no range
 MAX_SETTING = 60  # characters
 
 
@@ -105,6 +106,7 @@ def _settings(settings: Mapping[str, Any]) -> str:
     texts = {}
     for name, value in settings.items():
         single = isinstance(value, list) and len(value) == 2 and value[0] == value[1]
+        single &= name not in CELLS
         texts[name] = textwrap.shorten(str(value[0] if single else value), MAX_SETTING)
     return f"\nwith {describe(texts)}" if texts else ""
 

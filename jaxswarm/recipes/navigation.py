@@ -20,11 +20,11 @@ _PPO: dict[str, Any] = {
     "num_minibatches": 8,
     "learning_rate": 0.015,
     "gae_lambda": 0.68,
-    "reward": {"luck": -1.0},
     "entropy_weight": 0.01,
     "final_entropy_weight": 0,
     "network": NETWORK,
 }
+_PPO_3D = {"total_steps": 2_000_000}  # With 26 ways to slip, each near miss is seldom met.
 _PPO_WIDE = {"total_steps": 3_000_000, "num_envs": 2048, "rollout_steps": 8}
 # Of `online_ppo`, which trains this long before each decision.
 _ONLINE = {
@@ -95,7 +95,13 @@ def recipes(env: Any) -> dict[str, dict[str, Any]]:
     lanes = routes | _LANES | {"total_steps": 500_000 * min(drones, 4)}
     dqn, wide = (lanes, _LANES_WIDE) if scenario.is_benchmark() else (routes, _DQN_WIDE)
     online = _ONLINE | {"total_steps": 4096 * min(max(drones, 2), 32)}
+    # A crowded team may else settle on one drone hitting a wall, which costs less than two meeting.
+    ppo = _PPO | {"reward": {"luck": -1.0, "rams": -4 / unit}}
     return {
-        "ppo": {"default": _PPO, "accelerator": _PPO | _PPO_WIDE, "online": _PPO | online},
+        "ppo": {
+            "default": ppo | (_PPO_3D if scenario.change_altitude else {}),
+            "accelerator": ppo | _PPO_WIDE,
+            "online": _PPO | online,
+        },
         "dqn": {"default": dqn, "accelerator": dqn | wide, "joint": lanes | _JOINT},
     }

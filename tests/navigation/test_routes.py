@@ -84,3 +84,17 @@ def test_a_walled_off_goal_is_refused_unless_allowed():
     with pytest.raises(jaxswarm.InputError, match=r"goal_positions\[0\].* cannot be reached"):
         custom(*ends, wall)
     assert custom(*ends, wall, allow_unreachable=True).settings()["scenario"]["allow_unreachable"]
+
+
+def test_a_hopeless_route_still_leads_to_the_goal():
+    rows = ["#" * 120, "." * 120, "#" * 120]
+    env = jaxswarm.make("navigation", map=rows, scen=[[0, 1, 119, 1]], num_drones=1, alpha=2)
+    corridor = env.scenario.cells([[(x, 1, 0) for x in range(120)]])
+    assert (np.diff(routes.prospect(env.scenario, corridor)[0]) > 0).all()
+
+
+def test_only_a_command_into_an_obstacle_is_a_ram():
+    env = custom([(0, 1, 0), (5, 5, 0)], [(9, 0, 0), (9, 9, 0)], [(1, 1, 0), (0, 0, 0)])
+    start = rules.initial_state(env.scenario)
+    counts = [rules.rams(env.scenario, start, jnp.array([move, EAST])) for move in range(8)]
+    assert counts == [0, 0, 0, 1, 0, 0, 1, 0]

@@ -42,3 +42,17 @@ def test_the_reachable_share_is_that_of_the_spawns_part():
     for free, spawn, count in zip(frees, drawn.spawn, drawn.num_reachable, strict=True):
         parts = ndimage.label(free)[0]
         assert count == (parts == parts[tuple(spawn)]).sum() > 1
+
+
+def test_the_budget_covers_a_long_narrow_map():
+    assert jaxswarm.make("search", map=["." * 256]).settings()["max_rounds"][0] >= 3 * 255
+
+
+@pytest.mark.parametrize("encoder", ["egocentric", "moves"])
+def test_opposite_corners_of_a_rectangle_look_alike(encoder):
+    def seen_from(spawn):
+        env = jaxswarm.make("search", map=np.zeros((6, 20)), spawn=spawn, target=(3, 10))
+        return jax.jit(env.encoders[encoder])(env, env.reset(KEYS[0])[1].obs).vector
+
+    np.testing.assert_allclose(near := seen_from((0, 0)), seen_from((5, 19)), atol=1e-6)
+    assert encoder != "moves" or (near[:, -2] == -1).all()  # No obstacle is in sight.

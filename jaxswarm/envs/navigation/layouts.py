@@ -53,8 +53,8 @@ class Layouts(struct.PyTreeNode):
         starts, goals = jax.lax.top_k(order, 2 * scenario.num_drones)[1].reshape(2, -1)
         drawn["goal_cells"] = goals
         scenario = routes.planned(scenario.replace(**drawn))
-        # The rare drone that scattered obstacles would cut off has nowhere to go.
-        starts = jnp.where(routes.prospect(scenario, starts) > 0, starts, goals)
+        if self.generator:  # The rare drone that scattered obstacles would cut off stays put.
+            starts = jnp.where(routes.prospect(scenario, starts) > 0, starts, goals)
         return drawn | {"start_cells": starts, "prospects": scenario.prospects}
 
     def settings(self, scenario: Scenario) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def create(
     count = checks.integer("num_drones", count, 1, MAX_DRONES)
     if generator:
         if scen is not None:
-            raise InputError("scen needs a fixed map, not a generator")
+            raise InputError("scen needs a fixed map, not a generator; or set scen to none")
         shape = _shape(DEFAULT_SIDE if grid_size is None else grid_size)
         density = DEFAULT_DENSITY if density is None else density
         density = np.float32(checks.span("density", density, checks.number, 0, MAX_DENSITY))
@@ -101,7 +101,10 @@ def create(
             raise InputError("with scen, routes are planned once, so alpha must be one value")
         agents = maps.read_scen(scen, shape[1::-1])[:count]
         if len(agents) < count:
-            raise InputError(f"scen lists {len(agents)} agents, and num_drones is {count}")
+            raise InputError(
+                f"scen lists {len(agents)} agents, and num_drones is {count}. A run keeps only "
+                "those that it used; for more, name the file again"
+            )
         starts, goals = ([(*agent[n : n + 2], 0) for agent in agents] for n in (0, 2))
         scenarios.check_team(starts, goals, blocked, False, ("scen's starts", "scen's goals"))
         scenario = scenarios.build(shape, count, False, numbers, blocked, starts, goals)

@@ -30,8 +30,14 @@ class Obs(struct.PyTreeNode):
 
 @usual_flags
 def team(env: "Navigation", obs: Obs) -> Features:
-    """One row for the controller: each drone's arrival, position and offset to its goal."""
-    parts = [obs.reached, *_View(env.scenario_of(obs), obs).whereabouts()]
+    """One row for the controller: each drone's arrival, position and offset to its goal.
+
+    Where episodes draw their goals or their map, also what each move loses along its route.
+    """
+    scenario = env.scenario_of(obs)
+    parts = [obs.reached, *_View(scenario, obs).whereabouts()]
+    if env.draws:
+        parts.append(jnp.tanh(traffic.Traffic(scenario, obs.cell, obs.reached).regret / 2).ravel())
     return Features(vector=jnp.concatenate(parts)[None])
 
 

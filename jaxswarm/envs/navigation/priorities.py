@@ -17,6 +17,8 @@ DEPTH, DEPTH_IN_3D = 4, 2  # steps
 # The chance of a crash in a cell that a teammate plans to be in: next, and after more steps, when
 # both will have planned anew.
 NEXT_RISK, LATER_RISK = 0.999, 0.02
+# Where swaps collide, two that meet head-on must part ways sooner.
+DEPTH_WITHOUT_SWAPS, RISK_WITHOUT_SWAPS = 6, 0.1
 
 
 def plan(scenario: Scenario, cell: Array, reached: Array) -> Array:
@@ -24,7 +26,11 @@ def plan(scenario: Scenario, cell: Array, reached: Array) -> Array:
 
     All then plan once more, around all the others. That frees a drone that was boxed in.
     """
-    depth = DEPTH_IN_3D if scenario.change_altitude else DEPTH
+    depth, later_risk = DEPTH, LATER_RISK
+    if scenario.change_altitude:
+        depth = DEPTH_IN_3D
+    elif scenario.swaps_collide:
+        depth, later_risk = DEPTH_WITHOUT_SWAPS, RISK_WITHOUT_SWAPS
     radius = depth * np.abs(scenario.moves).max(0)
     window = routes.Lattice(tuple(2 * radius + 1), scenario.moves)
     offsets = np.moveaxis(np.indices(window.shape), 0, -1) - radius
@@ -38,7 +44,7 @@ def plan(scenario: Scenario, cell: Array, reached: Array) -> Array:
     is_goal = flatten(inside & (cells == scenario.goal_cells[:, None, None, None]))
     last = flatten(free * routes.prospect(scenario, cells))
     arrival = routes.arrival(scenario, cell, reached)
-    risks = np.float32([NEXT_RISK] + [LATER_RISK] * (depth - 1))[:, None]
+    risks = np.float32([NEXT_RISK] + [later_risk] * (depth - 1))[:, None]
 
     def safety(drone: Array, paths: Array, known: Array) -> Array:
         """float32[step, place]: the chance of meeting no teammate there."""

@@ -23,7 +23,9 @@ GOAL_SHARE = 0.7  # of its reward that a goal is typically worth on the way ther
 MAX_CRASH_STEPS = 4000  # Past this, float32 could not tell one step from the next.
 TAKEN = 0.05  # What is left of a prospect on a teammate's goal. Not 0: it may be the only way.
 TOLERANCE = 0.02  # steps
-LEAST = 1e-30  # of a prospect, so that it has a logarithm
+LEAST = 1e-37  # of a prospect, so that it has a logarithm
+# A prospect below this only fades with each step, so that it never rounds to 0 and still leads on.
+FAINT, FADING = 1e-15, 0.995
 
 
 def crash_steps(scenario: Scenario) -> Array:
@@ -127,7 +129,9 @@ class Lattice:
         ends = self.neighbours(prospects)
         # Not `maximum`, whose care for NaN doubles a CPU's time.
         best = functools.reduce(lambda a, b: jnp.where(a > b, a, b), ends)
-        return weights[0] * best + weights[1] * sum(ends)
+        faded = (weights[0] + weights[1] > 0) * FADING * jnp.where(best < FAINT, best, FAINT)
+        found = weights[0] * best + weights[1] * sum(ends)
+        return jnp.where(found > faded, found, faded)
 
 
 @compiled
@@ -142,7 +146,7 @@ def _prospects(scenario: Scenario) -> Array:
     lead, slip = lattice.weights(scenario, cells, scenario.clearance > 0)
     weights, growth = (kept * lead, kept * slip), 1 + TOLERANCE / crash_steps(scenario)
 
-    def backup(prospects: Array) -> Array:
+    def backup(prospects: Array, weights: tuple[Array, Array] = weights) -> Array:
         return jnp.where(owner == drones[:, None], 1, lattice.backup(prospects, weights))
 
     # Each test stalls an accelerator, so there is one for every crossing of the grid.
@@ -151,4 +155,4 @@ def _prospects(scenario: Scenario) -> Array:
         lambda now: jax.lax.fori_loop(0, max(shape), lambda _, now: backup(now), now),
         jnp.zeros((len(drones), len(owner))),
     )
-    return lattice.cells(jnp.where(owner == drones[:, None], 1, entering / kept))
+    return lattice.cells(backup(entering, (lead, slip)))

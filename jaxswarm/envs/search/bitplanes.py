@@ -97,6 +97,12 @@ def pack(cells: Array) -> Array:
     return jnp.swapaxes((bits << np.arange(32, dtype=np.uint32)).sum(-1), -1, -2)
 
 
+def rectangle(shape: tuple[int, ...]) -> Array:
+    """The plane of a map's rows and columns, in the top left of the square that holds it."""
+    size = max(shape)
+    return jnp.where(np.arange(size) < shape[0], columns(size, 0, shape[1])[:, None], 0)
+
+
 def spread(plane: Array) -> Array:
     """The cells of `plane` and their four neighbours. May set bits beyond the last column."""
     return plane | sideways(plane) | _moved(plane, -1, 1) | _moved(plane, -1, -1)

@@ -111,7 +111,7 @@ class Search(Env):
             comm_range: of the radio, in moves
             density: the chance that a cell is an obstacle; 0.2 by default
             fault_prob: a drone's chance of breaking in each of its turns
-            max_rounds: of an episode; 200 by default, and on a map 400 for every 1,024 cells
+            max_rounds: of an episode; 200, and on a map at least 400 for every 1,024 cells
             grid_size: cells a side; 32 by default
             auto_nav: fly a drone to the target once it knows where that is
             map: a .map or text file, an array, or a generator: scattered, rooms, maze or mixed
@@ -123,6 +123,8 @@ class Search(Env):
         if checks.is_none(max_rounds):  # Walls make for detours, so a map gets twice as many.
             areas = 2 * math.prod(site.shape) / USUAL_SIDE**2 if site else 1
             max_rounds = math.ceil(USUAL_ROUNDS * max(areas, 1))
+            if site and not site.generator:  # Thrice the longest route, however narrow the map.
+                max_rounds = max(max_rounds, 6 * site.reach)
 
         def pair(
             name: str, value: Any, check: Callable[..., Any], low: float, high: float

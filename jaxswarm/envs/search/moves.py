@@ -4,6 +4,7 @@ All four are described in the same terms, none of which names a side of the grid
 scores them all, from any corner. Unknown cells are taken as free.
 """
 
+import math
 from typing import TYPE_CHECKING
 
 import jax
@@ -56,7 +57,9 @@ def _encode(obs: "Obs", shape: wedges.Shape, horizon: int) -> Features:
     totals = bitplanes.count(bands)  # [goal, margin]
 
     # Scraps left between two sweeps, or along the border, are dear to come back for.
-    near_seen = bitplanes.spread(obs.seen)
+    on_map = bitplanes.rectangle(shape)  # The rest of the square counts as seen obstacles.
+    seen, obstacles = obs.seen & on_map, obs.obstacles & on_map
+    near_seen = bitplanes.spread(seen)
     deep = unseen & ~bitplanes.spread(near_seen)
     scraps = unseen & ~bitplanes.spread(bitplanes.spread(deep))
 
@@ -78,8 +81,8 @@ def _encode(obs: "Obs", shape: wedges.Shape, horizon: int) -> Features:
         bitplanes.count(jnp.stack([unseen & near_seen, scraps])) / (2 * size),
         (obs.others[:, 0] >= 0).sum() / 2,
         crew / team_size,
-        bitplanes.count(obs.obstacles) / jnp.maximum(bitplanes.count(obs.seen), 1) * 5 - 1,
-        bitplanes.count(obs.seen) * (2 / size**2) - 1,
+        bitplanes.count(obstacles) / jnp.maximum(bitplanes.count(seen), 1) * 5 - 1,
+        bitplanes.count(seen) * (2 / math.prod(shape)) - 1,
     ]
     direct, rest = zip(
         _unseen_ahead(routes, bands, totals),

@@ -101,7 +101,7 @@ def planes(env: "Search", obs: Obs) -> Features:
 @usual_flags
 def compass(env: "Search", obs: Obs) -> Features:
     """A short vector per drone, in the grid's own directions, that ends with the spawn's corner."""
-    vector = jax.vmap(_surroundings, (0, None))(obs, jnp.ones(2, jnp.int32))
+    vector = jax.vmap(lambda obs: _surroundings(obs, jnp.ones(2, jnp.int32), env.shape))(obs)
     return Features(jnp.hstack([vector, -1.0 * wedges.outward(env.shape, obs.spawn)]))
 
 
@@ -114,10 +114,11 @@ def egocentric(env: "Search", obs: Obs) -> Features:
     """
     signs = wedges.outward(env.shape, obs.spawn)
     order = jnp.arange(4) ^ jnp.repeat(signs < 0, 2, -1)
-    return Features(jax.vmap(_surroundings)(obs, signs), action_order=order)
+    vector = jax.vmap(lambda obs, signs: _surroundings(obs, signs, env.shape))(obs, signs)
+    return Features(vector, action_order=order)
 
 
-def _surroundings(obs: Obs, signs: Array) -> Array:
+def _surroundings(obs: Obs, signs: Array, shape: wedges.Shape) -> Array:
     """float32[feature] of one drone. `signs`, int32[2] of ±1, mirrors the rows and the columns."""
     size, here = obs.seen.shape[-1], obs.position.astype(int)
 
@@ -136,7 +137,7 @@ def _surroundings(obs: Obs, signs: Array) -> Array:
         knows_target,
         jnp.sign(to_target),
         jnp.clip(to_target / 4, -2, 2),
-        jnp.where(signs > 0, here, size - 1 - here) * (4 / size) - 2,
+        jnp.where(signs > 0, here, np.subtract(shape, 1) - here) * (4 / size) - 2,
         offset(obs.trail) / np.sqrt(np.arange(1, len(obs.trail) + 1))[:, None],
         jnp.sign(offset(obs.others)).sum(0) / jnp.sqrt(team_size),
         jnp.cos(np.pi * np.arange(1, 4) * share),

@@ -4,7 +4,6 @@ import itertools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
@@ -68,9 +67,7 @@ class Site(struct.PyTreeNode):
 
     def outside(self) -> Array:
         """The plane of the square's cells that are not on the map."""
-        (rows, columns), size = self.shape, max(self.shape)
-        on_map = jnp.where(np.arange(size) < rows, bitplanes.columns(size, 0, columns)[:, None], 0)
-        return bitplanes.whole(size) & ~on_map
+        return bitplanes.whole(max(self.shape)) & ~bitplanes.rectangle(self.shape)
 
     def settings(self) -> dict[str, Any]:
         if self.generator:

@@ -52,6 +52,25 @@ def once(value: Array) -> Array:
     return jax.lax.platform_dependent(value, cpu=lambda x: x / (0 * x + 1), default=lambda x: x)
 
 
+def columns(values: Sequence[Array]) -> Array:
+    """float32[..., column] from finite arrays of one shape.
+
+    XLA does not vectorise `jnp.stack` on a CPU: with it, `defense` steps a third more slowly.
+    """
+
+    def chosen(*values: Array) -> Array:
+        found, places = jnp.float32(0), jnp.arange(len(values))
+        for place, value in enumerate(values):
+            found = jnp.where(places == place, once(value)[..., None], found)
+        return found
+
+    return jax.lax.platform_dependent(
+        *(value.astype(jnp.float32) for value in values),
+        cpu=chosen,
+        default=lambda *values: jnp.stack(values, -1),
+    )
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def repeat_row(row: Array, count: int) -> Array:
     """[count, width] from [width], with a gradient that a CPU computes as a product.

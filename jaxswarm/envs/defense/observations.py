@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
+from jaxswarm import cpu
 from jaxswarm.envs.contract import Features
 from jaxswarm.envs.defense import estimates, rules
 from jaxswarm.envs.defense.arrays import norm, total
@@ -107,8 +108,7 @@ def sets(env: "Defense", obs: Obs) -> Features:
 
 def _columns(features: list[Array]) -> Array:
     """float32[..., feature], within ±10 at any setting."""
-    rows = [x.astype(jnp.float32) if x.dtype == bool else jnp.clip(x, -10, 10) for x in features]
-    return jnp.moveaxis(jnp.stack(rows), 0, -1)
+    return cpu.columns([x if x.dtype == bool else jnp.clip(x, -10, 10) for x in features])
 
 
 @usual_flags

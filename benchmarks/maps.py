@@ -19,7 +19,7 @@ from jaxswarm.evaluation.episodes import final_key
 from jaxswarm.evaluation.intervals import student
 from jaxswarm.planning import exact
 
-SEED, WALLED_SEED = 2027, 2028  # of the scenarios
+SEED, WALLED_SEED = 2027, 2029  # of the scenarios
 PUBLISHED = {"discount_factor": 0.98, "step_cost": -1, "max_num_steps": 100}
 OPEN = {"map": "scattered", "density": (0.02, 0.06), "alpha": 0.5}
 # Small enough to solve: five of each, with the benchmark's rewards.

@@ -124,7 +124,7 @@ def _parts(features: Any) -> dict[str, Array]:
             name or "vector": x.astype(jnp.float32) for name, x in named_leaves(features).items()
         }
     parts = {field.name: getattr(features, field.name) for field in dataclasses.fields(features)}
-    del parts["action_order"]
+    del parts["action_order"], parts["prior"]
     parts = {name: part.astype(jnp.float32) for name, part in parts.items() if part is not None}
     if features.entity_mask is not None:
         for name in parts.keys() & {"entities", "pairs", "bearings"}:

@@ -99,6 +99,7 @@ class Features(struct.PyTreeNode):
     # int32[agent, action], if the view is mirrored: the view's own name for each of the task's
     # actions. A task's default encoder has none, so that its features suit any algorithm.
     action_order: Array | None = None
+    prior: Array | None = None  # [agent, action]; a first guess at the scores, to be corrected
 
 
 @dataclasses.dataclass(frozen=True)

@@ -38,6 +38,7 @@ class DenseNetwork(nn.Module):
     gru_width: int = option(0, "recurrent memory; 0: none", checks.integer, 0, MAX_WIDTH)
     policy_widths: Widths = option((64, 64), "layers of the scores' head", sizes, MAX_WIDTH)
     value_widths: Widths = option((64, 64), "layers of the value's head", sizes, MAX_WIDTH)
+    prior_weight: float = option(0.0, "of the encoder's prior, added to scores", checks.number)
     central_critic: bool = option(False, "the value also reads the global state", checks.flag)
     joint_actions: bool = option(False, "one score per joint action (DQN)", checks.flag)
     activation: str = option("relu", "relu or tanh", checks.choice, ("relu", "tanh"))
@@ -108,6 +109,8 @@ class DenseNetwork(nn.Module):
             scores = dense(style, hidden, per_row, gain=0.01).reshape(*worlds, self.num_agents, -1)
         if embeddings is not None and features.bearings is not None:
             scores += Steering(style)(hidden, embeddings, features)
+        if self.prior_weight and features.prior is not None:
+            scores += self.prior_weight * features.prior
         return scores
 
     def _readable(self, features: Any) -> Features:

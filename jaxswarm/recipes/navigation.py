@@ -1,15 +1,22 @@
-"""The recipes of `navigation`, for any scenario or map."""
+"""The recipes of `navigation`: for any scenario or map, and for the benchmark."""
 
 from typing import Any
 
 # Nothing that it reads names a place, so what it learns holds on any map.
-NETWORK = {
+ROUTES = {
     "encoder": "routes",
     "body": "sets",
     "entity_widths": (16,),
     "shared_widths": (16,),
     "policy_widths": (),
     "value_widths": (32,),
+}
+# The benchmark's drones keep meeting at the same places, so there it pays to learn lanes by heart.
+LANES = {
+    "encoder": "egocentric",
+    "shared_widths": (64, 64),
+    "policy_widths": (),
+    "value_widths": (),
 }
 
 _PPO: dict[str, Any] = {
@@ -20,14 +27,24 @@ _PPO: dict[str, Any] = {
     "num_minibatches": 8,
     "learning_rate": 0.015,
     "gae_lambda": 0.68,
+    "reward": {"luck": -1.0},
     "entropy_weight": 0.01,
     "final_entropy_weight": 0,
-    "network": NETWORK,
+    # Drones start out on their routes. From random flight, a team may learn to shun every door.
+    "network": ROUTES | {"prior_weight": 5},
 }
 _PPO_3D = {"total_steps": 2_000_000}  # With 26 ways to slip, each near miss is seldom met.
 _PPO_WIDE = {"total_steps": 3_000_000, "num_envs": 2048, "rollout_steps": 8}
+_PPO_LANES = _PPO | {
+    "num_envs": 512,
+    "learning_rate": 4e-3,
+    "reward": {"luck": -0.7},
+    "entropy_weight": 0.1,  # Lanes are settled early and for good, so keep the choice open.
+    "network": LANES,
+}
+_PPO_LANES_WIDE = _PPO_WIDE | {"total_steps": 5_000_000, "learning_rate": 8e-3}
 # Of `online_ppo`, which trains this long before each decision.
-_ONLINE = {
+_ONLINE = _PPO | {
     "num_envs": 64,
     "rollout_steps": 8,
     "num_minibatches": 2,
@@ -35,7 +52,7 @@ _ONLINE = {
     "gae_lambda": 0.65,
     "entropy_weight": 0.03,
     "reward": {"luck": -0.5, "potential": 1.4},
-    "network": NETWORK | {"entity_widths": (), "value_widths": ()},
+    "network": ROUTES | {"entity_widths": (), "value_widths": ()},
 }
 
 _DQN: dict[str, Any] = {
@@ -52,7 +69,7 @@ _DQN: dict[str, Any] = {
     "target_rate": 0.05,
     "epsilon": 0.2,  # More would crash a large team within a few steps.
     "final_epsilon": 0.02,
-    "network": NETWORK,
+    "network": ROUTES,
 }
 _DQN_WIDE = {
     "total_steps": 2_400_000,
@@ -63,8 +80,7 @@ _DQN_WIDE = {
     "learning_starts": 16_000,
     "target_rate": 0.1,
 }
-# The benchmark's drones keep meeting at the same places, so there it pays to learn lanes by heart.
-_LANES: dict[str, Any] = {
+_DQN_LANES = _DQN | {
     "gradient_steps": 5,
     "batch_size": 256,
     "replay_size": 750_000,
@@ -74,34 +90,33 @@ _LANES: dict[str, Any] = {
     "target_rate": 0.07,
     "epsilon": 0.5,
     "final_epsilon": 0.04,
-    "network": {
-        "encoder": "egocentric",
-        "shared_widths": (64, 64),
-        "policy_widths": (),
-        "value_widths": (),
-    },
+    "network": LANES,
 }
-_LANES_WIDE = _DQN_WIDE | {"replay_size": 750_000, "learning_rate": 4e-3, "target_rate": 0.15}
+_DQN_LANES_WIDE = _DQN_WIDE | {"replay_size": 750_000, "learning_rate": 4e-3, "target_rate": 0.15}
 # A score for each joint action, as published.
-_JOINT = {"network": _LANES["network"] | {"joint_actions": True, "policy_widths": (64,)}}
+_JOINT = {"network": LANES | {"joint_actions": True, "policy_widths": (64,)}}
 
 
 def recipes(env: Any) -> dict[str, dict[str, Any]]:
-    scenario, drones = env.scenario, env.num_agents
+    return {"ppo": _ppo(env.scenario), "dqn": _dqn(env.scenario)}
+
+
+def _ppo(scenario: Any) -> dict[str, Any]:
+    default, wide = _PPO | (_PPO_3D if scenario.change_altitude else {}), _PPO_WIDE
+    if scenario.is_benchmark():
+        default = _PPO_LANES | {"total_steps": 1_000_000 * scenario.num_drones}
+        wide = _PPO_LANES_WIDE
+    online = _ONLINE | {"total_steps": 4096 * min(max(scenario.num_drones, 2), 32)}
+    return {"default": default, "accelerator": default | wide, "online": online}
+
+
+def _dqn(scenario: Any) -> dict[str, Any]:
     # Q-values of order 1, whatever the scenario's rewards.
     rewards = scenario.step_cost, scenario.collision_penalty, scenario.goal_reward
     unit = 2 / (max(abs(float(reward)) for reward in rewards) or 1)
-    routes = _DQN | {"reward": {"task": unit, "potential": unit, "luck": -unit}}
-    lanes = routes | _LANES | {"total_steps": 500_000 * min(drones, 4)}
-    dqn, wide = (lanes, _LANES_WIDE) if scenario.is_benchmark() else (routes, _DQN_WIDE)
-    online = _ONLINE | {"total_steps": 4096 * min(max(drones, 2), 32)}
-    # A crowded team may else settle on one drone hitting a wall, which costs less than two meeting.
-    ppo = _PPO | {"reward": {"luck": -1.0, "rams": -4 / unit}}
-    return {
-        "ppo": {
-            "default": ppo | (_PPO_3D if scenario.change_altitude else {}),
-            "accelerator": ppo | _PPO_WIDE,
-            "online": _PPO | online,
-        },
-        "dqn": {"default": dqn, "accelerator": dqn | wide, "joint": lanes | _JOINT},
-    }
+    reward = {"reward": {"task": unit, "potential": unit, "luck": -unit}}
+    lanes = _DQN_LANES | reward | {"total_steps": 500_000 * min(scenario.num_drones, 4)}
+    default, wide = _DQN | reward, _DQN_WIDE
+    if scenario.is_benchmark():
+        default, wide = lanes, _DQN_LANES_WIDE
+    return {"default": default, "accelerator": default | wide, "joint": lanes | _JOINT}

@@ -93,8 +93,8 @@ def test_a_hopeless_route_still_leads_to_the_goal():
     assert (np.diff(routes.prospect(env.scenario, corridor)[0]) > 0).all()
 
 
-def test_only_a_command_into_an_obstacle_is_a_ram():
-    env = custom([(0, 1, 0), (5, 5, 0)], [(9, 0, 0), (9, 9, 0)], [(1, 1, 0), (0, 0, 0)])
-    start = rules.initial_state(env.scenario)
-    counts = [rules.rams(env.scenario, start, jnp.array([move, EAST])) for move in range(8)]
-    assert counts == [0, 0, 0, 1, 0, 0, 1, 0]
+def test_ppo_starts_out_on_the_routes():
+    env = jaxswarm.make("navigation", map=POCKET, scen=[[2, 0, 4, 0]], num_drones=1)
+    ppo = jaxswarm.PPO.for_task(env, {"num_envs": 2})
+    untrained = jax.jit(ppo.init)(0, env).policy
+    assert jaxswarm.evaluate(env, untrained, KEY, 16)["success"].mean() > 0.9

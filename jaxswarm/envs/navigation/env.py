@@ -174,7 +174,6 @@ class Navigation(Env):
         terms = {
             "arrivals": result.arrivals,
             "collisions": result.collisions,
-            "rams": rules.rams(scenario, state, action),
             LUCK: stake * rules.crashes_spared(scenario, state, action, move),
         }
         return moved, Outcome(result.reward, terms, acted=~state.reached)

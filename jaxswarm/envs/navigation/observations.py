@@ -108,6 +108,7 @@ def along_routes(env: "Navigation", obs: Obs) -> Features:
         entities=each,
         entity_mask=team.flying[:, None] & ~team.blocked,
         pairs=each,
+        prior=-columns[0],
     )
 
 

@@ -196,12 +196,6 @@ def crashes_spared(scenario: Scenario, state: State, action: Array, move: Array)
     return (surprise * crashes).sum()
 
 
-def rams(scenario: Scenario, state: State, action: Array) -> Array:
-    """int32[]: the drones that are commanded straight into an obstacle."""
-    inside = (inside_bits(scenario, scenario.coordinates(state.cell)) >> action) & 1
-    return (inside * fly(scenario, state.cell, state.reached, action)[1]).sum()
-
-
 def teammates(num_drones: int) -> np.ndarray:
     """bool[teammate, agent, 1]: false where the two are the same drone."""
     return ~np.eye(num_drones, dtype=bool)[..., None]

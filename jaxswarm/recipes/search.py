@@ -65,6 +65,7 @@ _PPO: dict[str, Any] = {
     "network": DENSE,
 }
 _PPO_WIDE = _PPO | {
+    "total_steps": 20_000_000,  # With half, some seeds end on long ways round.
     "num_envs": 4096,
     "rollout_steps": 8,
     "learning_rate": 5e-3,

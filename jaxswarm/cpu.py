@@ -55,7 +55,7 @@ def once(value: Array) -> Array:
 def columns(values: Sequence[Array]) -> Array:
     """float32[..., column] from finite arrays of one shape.
 
-    XLA does not vectorise `jnp.stack` on a CPU: with it, `defense` steps a third more slowly.
+    XLA does not vectorise `jnp.stack` on a CPU: with it, `defense` takes two fifths longer to step.
     """
 
     def chosen(*values: Array) -> Array:

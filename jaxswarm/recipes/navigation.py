@@ -34,7 +34,7 @@ _PPO: dict[str, Any] = {
     "network": ROUTES | {"prior_weight": 5},
 }
 _PPO_3D = {"total_steps": 2_000_000}  # With 26 ways to slip, each near miss is seldom met.
-_PPO_WIDE = {"total_steps": 3_000_000, "num_envs": 2048, "rollout_steps": 8}
+_PPO_WIDE: dict[str, Any] = {"total_steps": 3_000_000, "num_envs": 2048, "rollout_steps": 8}
 _PPO_LANES = _PPO | {
     "num_envs": 512,
     "learning_rate": 4e-3,

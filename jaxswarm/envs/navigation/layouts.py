@@ -112,8 +112,9 @@ def create(
     if 2 * count > room:
         raise InputError(f"this map has room for the starts and goals of {int(room) // 2} drones")
     scenario = scenarios.build(shape, count, shape[2] > 1, numbers, blocked)
-    leaves = jax.device_put((None if region is None else region.ravel(), density, alpha))
-    return scenario, Layouts(*leaves, generator=generator)
+    leaves = None if region is None else region.ravel(), density, alpha
+    cells, density, alphas = jax.device_put(leaves)
+    return scenario, Layouts(cells, density, alphas, generator)
 
 
 def _usual_numbers(num_drones: int, reach: int) -> dict[str, Any]:

@@ -90,15 +90,17 @@ def test_fingerprints_tell_states_and_depths_apart():
 def test_search_finds_the_way_round_a_wall_that_stops_its_heuristic():
     wall = {
         "grid_size": [10, 10, 1],
-        "start_positions": [[0, 5, 0]],
-        "goal_positions": [[9, 5, 0]],
-        "obstacle_cells": [[5, y, 0] for y in range(3, 8)],
+        "start_positions": [[3, 5, 0]],
+        "goal_positions": [[7, 5, 0]],
+        "obstacle_cells": [[4, 3, 0], *([5, y, 0] for y in range(3, 8)), [4, 7, 0]],
         "alpha": 0.05,
         "max_num_steps": 30,
     }
     env = jaxswarm.make(
         "navigation", scenario=jaxswarm.make("navigation").settings()["scenario"] | wall
     )
+    # Without routes, as on a grid too large for them, the guide measures straight lines.
+    env = env.replace(scenario=env.scenario.replace(prospects=None))
     assert (
         jaxswarm.evaluate(env, jaxswarm.load_policy("heuristic", env), KEY, 8)["success"].mean()
         < 0.5
